@@ -1,0 +1,177 @@
+//! What is known about a pod that has been created. This is stored data: a new field needs a
+//! default, and no field may change its meaning.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+
+use crate::spec::{Name, Origin, PodId, PodName, Resources, Role};
+
+/// A moment, by the wall clock.
+pub type Time = DateTime<Utc>;
+
+/// A pod's past and present.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PodRecord {
+    /// Its UUID.
+    pub id: PodId,
+    /// Its Kubernetes name, if it has one.
+    pub name: Option<PodName>,
+    /// Where it came from.
+    pub origin: Origin,
+    /// Where it is in its life.
+    pub state: PodState,
+    /// Whether all of its containers are ready.
+    pub ready: bool,
+    /// When it was created.
+    pub created: Time,
+    /// When its sandbox was complete.
+    pub started: Option<Time>,
+    /// When it ended, if its supervisor saw that.
+    pub finished: Option<Time>,
+    /// When `gc` marked it for deletion.
+    pub marked: Option<Time>,
+    /// Its supervisor's process id, while that runs. For display only.
+    pub pid: Option<i32>,
+    /// The status that its supervisor exited with.
+    pub exit_status: Option<u8>,
+    /// Why podrun itself gave up on the pod, if it did.
+    pub failure: Option<String>,
+    /// The CNI networks that it is on.
+    pub networks: Vec<Attachment>,
+    /// Its containers, oldest first.
+    pub containers: Vec<ContainerRecord>,
+    /// The front end's own data.
+    pub notes: serde_json::Value,
+}
+
+/// Where a pod is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum PodState {
+    /// Its supervisor is making the sandbox.
+    Preparing,
+    /// It is stored, and waits to be run.
+    Prepared,
+    /// Its supervisor is running.
+    Running,
+    /// Its supervisor has ended, in whatever way.
+    Exited,
+}
+
+/// A pod's place on one CNI network.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attachment {
+    /// The network's name.
+    pub network: String,
+    /// The interface in the pod.
+    pub interface: String,
+    /// The pod's addresses.
+    pub addresses: Vec<IpAddr>,
+}
+
+/// A container's past and present.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ContainerRecord {
+    /// Its name in the pod.
+    pub name: Name,
+    /// Its place in the pod's order.
+    pub role: Role,
+    /// Its image, as the user named it.
+    pub image: String,
+    /// Its image's id, `sha256:...`.
+    pub image_id: String,
+    /// Where it is in its life.
+    pub state: ContainerState,
+    /// Whether it is ready.
+    pub ready: bool,
+    /// How often it has been started again.
+    pub restarts: u32,
+    /// Its main process's id on the host, while that runs. For display only.
+    pub pid: Option<i32>,
+    /// When it was created.
+    pub created: Time,
+    /// When it last started.
+    pub started: Option<Time>,
+    /// How it last ended.
+    pub exit: Option<Exit>,
+    /// Who it runs as.
+    pub credentials: Credentials,
+    /// Its current limits.
+    pub resources: Resources,
+    /// Its log, if the front end chose the place.
+    pub log_path: Option<PathBuf>,
+    /// The front end's own data.
+    pub notes: serde_json::Value,
+}
+
+/// Where a container is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ContainerState {
+    /// It has not started yet.
+    Created,
+    /// Its main process is running.
+    Running,
+    /// It has ended, and will start again after a back-off.
+    Waiting,
+    /// It has ended.
+    Exited,
+}
+
+/// How a container ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Exit {
+    /// Its exit status, or 128 plus the signal that ended it.
+    pub status: u8,
+    /// The cause.
+    pub reason: ExitReason,
+    /// More about the cause: the error of a failed start, or the probe that failed.
+    pub message: Option<String>,
+    /// When.
+    pub at: Time,
+}
+
+/// Why a container ended. Serialised in Kubernetes' words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ExitReason {
+    /// It exited with 0.
+    Completed,
+    /// It exited with another status, or on a signal.
+    Error,
+    /// It ran out of memory.
+    #[serde(rename = "OOMKilled")]
+    OomKilled,
+    /// Its command never ran.
+    StartError,
+    /// Its supervisor died, or the machine did. The status is 255.
+    Unknown,
+}
+
+impl ExitReason {
+    /// The word that Kubernetes uses.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Completed => "Completed",
+            Self::Error => "Error",
+            Self::OomKilled => "OOMKilled",
+            Self::StartError => "StartError",
+            Self::Unknown => "Unknown",
+        }
+    }
+}
+
+/// A process's user and groups, by number.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Credentials {
+    /// The user.
+    pub uid: u32,
+    /// The primary group.
+    pub gid: u32,
+    /// All of its groups, the primary one included.
+    pub groups: Vec<u32>,
+}

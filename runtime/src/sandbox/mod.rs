@@ -1,0 +1,3 @@
+//! What the containers of a pod share.
+
+pub(crate) mod network;

@@ -1,0 +1,158 @@
+//! The one routine that deletes trees. It never follows a link, and never crosses a mount.
+
+use std::ffi::{CStr, CString};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, ResolveFlags};
+use rustix::io::Errno;
+
+use crate::error::{Context, Error, Result};
+
+const DIRECTORY: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+
+/// Deletes `path` and all beneath it. It is no error if there is nothing there.
+///
+/// It needs no free space, and three descriptors however deep the tree is.
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
+        return Err(Error::invalid(format!("refusing to delete {}", path.display())));
+    };
+    let name = CString::new(name.as_bytes()).context(|| path.display())?;
+    let top = match rustix::fs::openat(CWD, parent, DIRECTORY, Mode::empty()) {
+        Err(Errno::NOENT) => return Ok(()),
+        top => top.context(|| format!("cannot open {}", parent.display()))?,
+    };
+    let mut walk = Walk { at: top, path: parent.to_owned(), above: Vec::new() };
+    walk.delete(name).map_err(|errno| match errno {
+        Errno::XDEV | Errno::BUSY => Error::failed(format!(
+            "cannot delete {}: something is mounted at {}",
+            path.display(),
+            walk.path.display()
+        ))
+        .with_help("unmount it and try again; podrun never deletes through a mount"),
+        _ => Error::from_errno(errno).about(format!("cannot delete {}", walk.path.display())),
+    })
+}
+
+/// A position in a tree that is being deleted.
+struct Walk {
+    at: OwnedFd,
+    /// What is being worked on, for messages.
+    path: PathBuf,
+    above: Vec<Level>,
+}
+
+/// A directory that the walk went down from.
+struct Level {
+    inode: u64,
+    entered: CString,
+    waiting: Vec<CString>,
+}
+
+impl Walk {
+    fn delete(&mut self, name: CString) -> rustix::io::Result<()> {
+        let mut waiting = vec![name];
+        loop {
+            if let Some(name) = waiting.pop() {
+                self.path.push(std::ffi::OsStr::from_bytes(name.as_bytes()));
+                let Some(child) = self.enter_or_unlink(&name)? else {
+                    self.path.pop();
+                    continue;
+                };
+                let inode = rustix::fs::fstat(&self.at)?.st_ino;
+                self.above.push(Level { inode, entered: name, waiting });
+                self.at = child;
+                waiting = self.unlink_files()?;
+            } else if let Some(level) = self.above.pop() {
+                self.at = rustix::fs::openat(&self.at, c"..", DIRECTORY, Mode::empty())?;
+                // Somebody moved the directory while we were in it: its new parent is not ours.
+                if rustix::fs::fstat(&self.at)?.st_ino != level.inode {
+                    return Err(Errno::STALE);
+                }
+                unlink(self.at.as_fd(), &level.entered, AtFlags::REMOVEDIR)?;
+                self.path.pop();
+                waiting = level.waiting;
+            } else {
+                return Ok(());
+            }
+        }
+    }
+
+    fn enter_or_unlink(&self, name: &CStr) -> rustix::io::Result<Option<OwnedFd>> {
+        // NO_XDEV compares mounts, not devices, so it stops at a bind from the same file system.
+        let resolve = ResolveFlags::NO_XDEV | ResolveFlags::NO_SYMLINKS;
+        match rustix::fs::openat2(&self.at, name, DIRECTORY, Mode::empty(), resolve) {
+            Ok(child) => Ok(Some(child)),
+            Err(Errno::NOENT) => Ok(None),
+            Err(Errno::NOTDIR | Errno::LOOP) => {
+                unlink(self.at.as_fd(), name, AtFlags::empty()).map(|()| None)
+            }
+            Err(errno) => Err(errno),
+        }
+    }
+
+    /// Returns the entries that need a closer look: directories, and what would not go.
+    fn unlink_files(&self) -> rustix::io::Result<Vec<CString>> {
+        let mut left = Vec::new();
+        for entry in Dir::read_from(&self.at)? {
+            let entry = entry?;
+            let name = entry.file_name();
+            if name == c"." || name == c".." {
+                continue;
+            }
+            if entry.file_type() == FileType::Directory
+                || unlink(self.at.as_fd(), name, AtFlags::empty()).is_err()
+            {
+                left.push(name.to_owned());
+            }
+        }
+        Ok(left)
+    }
+}
+
+fn unlink(directory: BorrowedFd<'_>, name: &CStr, flags: AtFlags) -> rustix::io::Result<()> {
+    match rustix::fs::unlinkat(directory, name, flags) {
+        Err(Errno::NOENT) => Ok(()),
+        outcome => outcome,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn links_are_deleted_and_not_followed() {
+        let scratch = tempfile::tempdir().unwrap();
+        let (tree, outside) = (scratch.path().join("tree"), scratch.path().join("outside"));
+        fs::create_dir_all(tree.join("a/b")).unwrap();
+        fs::create_dir(&outside).unwrap();
+        fs::write(outside.join("kept"), "x").unwrap();
+        fs::write(tree.join("a/b/file"), "x").unwrap();
+        for link in [tree.join("a/link"), scratch.path().join("link")] {
+            std::os::unix::fs::symlink(&outside, link).unwrap();
+        }
+        for path in [&tree, &tree, &scratch.path().join("link")] {
+            remove(path).unwrap();
+            assert!(fs::symlink_metadata(path).is_err());
+        }
+        assert!(outside.join("kept").exists());
+    }
+
+    #[test]
+    fn a_tree_deeper_than_any_path_goes() {
+        let scratch = tempfile::tempdir().unwrap();
+        let mut at = rustix::fs::open(scratch.path(), DIRECTORY, Mode::empty()).unwrap();
+        for _ in 0..3000 {
+            rustix::fs::mkdirat(&at, "deep", Mode::RWXU).unwrap();
+            at = rustix::fs::openat(&at, "deep", DIRECTORY, Mode::empty()).unwrap();
+        }
+        drop(at);
+        remove(&scratch.path().join("deep")).unwrap();
+        assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0);
+    }
+}

@@ -1,0 +1,1 @@
+//! Keeps a node's kubelet at the version that it should run.

@@ -1,0 +1,5 @@
+//! Serves the Container Runtime Interface.
+
+fn main() -> std::process::ExitCode {
+    podrun::podrun_cri()
+}

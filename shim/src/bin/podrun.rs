@@ -1,0 +1,5 @@
+//! Runs pods.
+
+fn main() -> std::process::ExitCode {
+    podrun::podrun()
+}

@@ -1,0 +1,5 @@
+//! The command line.
+
+pub(crate) fn main() -> podrun_runtime::Result<std::process::ExitCode> {
+    unimplemented!()
+}

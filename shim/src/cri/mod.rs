@@ -1,0 +1,5 @@
+//! The Container Runtime Interface.
+
+pub(crate) fn main() -> podrun_runtime::Result<std::process::ExitCode> {
+    unimplemented!()
+}

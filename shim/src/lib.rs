@@ -1,0 +1,33 @@
+//! podrun's front ends. Each translates its input to the core's `spec`, calls the core and prints.
+//!
+//! This library exists so that three programs can share them. It is no interface.
+
+mod agent;
+mod cli;
+mod cri;
+mod kube;
+mod rkt;
+mod wrapper;
+
+use std::process::ExitCode;
+
+/// The whole of `podrun`, and of the wrappers, which it tells apart by the name it is called by.
+#[doc(hidden)]
+pub fn podrun() -> ExitCode {
+    podrun_runtime::init();
+    finish(cli::main())
+}
+
+/// The whole of `podrun-cri`.
+#[doc(hidden)]
+pub fn podrun_cri() -> ExitCode {
+    podrun_runtime::init();
+    finish(cri::main())
+}
+
+fn finish(outcome: podrun_runtime::Result<ExitCode>) -> ExitCode {
+    outcome.unwrap_or_else(|error| {
+        error.report();
+        ExitCode::from(error.exit_status())
+    })
+}
