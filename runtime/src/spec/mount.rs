@@ -114,8 +114,10 @@ pub enum ReadOnly {
 pub enum Propagation {
     /// Neither way.
     None,
-    /// Inward only.
+    /// Inward only. It is an error if the source is on a private mount.
     HostToContainer,
+    /// Inward only, as far as the source's mount allows: the default of `--volume`.
+    InwardAsShared,
     /// Both ways. It is an error if the source is not on a shared mount.
     Bidirectional,
     /// Both ways as far as the source's mount is shared: fly's default.
