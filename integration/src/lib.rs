@@ -1,1 +1,22 @@
-//! Black-box tests of podrun.
+//! What the black-box tests and the benchmark share: throwaway hosts, images made on the spot,
+//! and ways to run a program and watch it. `docs/testing.md` is the guide.
+//!
+//! Everything here panics when it cannot do its job, since that is how a test fails.
+
+mod command;
+mod host;
+pub mod isolate;
+mod leaks;
+pub mod mounts;
+pub mod oci;
+pub mod paths;
+mod running;
+pub mod suite;
+mod wait;
+
+pub use command::{Cmd, Output};
+pub use host::{Host, IMAGE};
+pub use running::Running;
+pub use rustix::process::Signal;
+pub use suite::{Test, skip};
+pub use wait::{in_guest, patience, wait_for, wait_until};

@@ -1,0 +1,49 @@
+# `make help` lists the targets. Plain `cargo build --release` needs only the packages that
+# make/debian-packages lists for `build`.
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+
+CARGO ?= cargo
+# Empty for root. Only what needs root is run with it, never the compiler.
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo -E)
+DEBUG := $(CURDIR)/target/debug
+RELEASE := $(CURDIR)/target/release
+ISOLATE := $(SUDO) $(DEBUG)/examples/isolate
+AS_ROOT := $(if $(SUDO),--config 'target."cfg(unix)".runner="$(SUDO)"')
+
+.PHONY: build programs demo test test-guest guest-image bench lint help
+
+build: needs-build ## Build the programs, into target/release
+	$(CARGO) build --release --workspace --bins
+
+# The debug programs, with the probe and the other helpers of the tests.
+programs: needs-build
+	$(CARGO) build --workspace --bins --examples
+
+demo: programs needs-demo ## Run a volume example and a hostPath pod on a throwaway host
+	$(ISOLATE) integration/demo $(DEBUG)
+
+test: programs needs-test ## Run the unit and integration tests; T=WORD picks by name
+	PODRUN_TEST_PROGRAMS=$(DEBUG) $(CARGO) test --workspace --no-fail-fast $(AS_ROOT) -- $(T)
+
+test-guest: programs guest-image ## Run the integration tests under systemd and cgroup v2, emulated
+	SUDO='$(SUDO)' integration/hosts/test-guest $(T)
+
+guest-image: needs-guest
+	$(SUDO) integration/hosts/guest build $$(make/packages list guest-image)
+
+lint: needs-build needs-lint ## Check formatting, Clippy's lints and the shell scripts
+	$(CARGO) fmt --all --check
+	$(CARGO) check --workspace --all-targets --locked
+	$(CARGO) clippy --workspace --all-targets -- -D warnings
+	git grep -lE '^#!(/usr/bin/env |/bin/)(ba)?sh' -- ':!*.rs' ':!*.md' | xargs shellcheck
+
+# `needs-GROUP` installs whatever that group of make/debian-packages lacks.
+needs-%:
+	@$(SUDO) make/packages install $*
+
+help: ## List the targets
+	@sed -nE 's/^([a-z0-9-]+):.* ## /\1\t/p' $(MAKEFILE_LIST) | expand -t 14
+
+include $(wildcard make/*.mk)

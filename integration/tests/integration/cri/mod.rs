@@ -1,0 +1,7 @@
+//! The CRI server.
+
+use podrun_integration::{Test, tests};
+
+pub(crate) fn tests() -> Vec<Test> {
+    tests![]
+}

@@ -1,0 +1,7 @@
+//! Kubernetes manifests.
+
+use podrun_integration::{Test, tests};
+
+pub(crate) fn tests() -> Vec<Test> {
+    tests![]
+}

@@ -1,0 +1,28 @@
+//! Every black-box test, in one program, since linking is slow. `docs/testing.md` is the guide.
+
+mod agent;
+mod cli;
+mod core;
+mod cri;
+mod image;
+mod kube;
+mod network;
+mod policy;
+mod rkt;
+mod systemd;
+
+fn main() -> std::process::ExitCode {
+    let areas = [
+        core::tests,
+        image::tests,
+        cli::tests,
+        network::tests,
+        rkt::tests,
+        systemd::tests,
+        kube::tests,
+        policy::tests,
+        agent::tests,
+        cri::tests,
+    ];
+    podrun_integration::suite::main(|| areas.iter().flat_map(|area| area()).collect())
+}

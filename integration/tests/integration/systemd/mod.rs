@@ -1,0 +1,7 @@
+//! Units, under a real systemd.
+
+use podrun_integration::{Test, tests};
+
+pub(crate) fn tests() -> Vec<Test> {
+    tests![]
+}
