@@ -1,0 +1,79 @@
+//! The step that `run`, `play` and the wrappers all end in.
+
+use std::process::ExitCode;
+
+use podrun_runtime::image::Image;
+use podrun_runtime::spec::Pod;
+use podrun_runtime::{Error, Result, RunOptions};
+
+use super::{Installation, dry_run, image, output};
+
+/// Adds to a pod what only its images can tell. An image is `None` only in a dry run.
+pub(crate) type Complete = Box<dyn FnOnce(&mut Pod, &[Option<&Image>]) -> Result<()>>;
+
+/// A pod whose images have not been looked at yet.
+pub(crate) struct Request {
+    pub(crate) pod: Pod,
+    /// How to get each container's image, in order. A missing entry is the default.
+    pub(crate) pulls: Vec<image::Pull>,
+    pub(crate) complete: Option<Complete>,
+}
+
+/// How pods are started.
+#[derive(Debug, Default)]
+pub(crate) struct Mode {
+    /// Prints each pod's UUID and returns, instead of staying in the foreground.
+    pub(crate) detach: bool,
+    pub(crate) options: RunOptions,
+}
+
+impl Request {
+    /// A pod that is complete, and whose images are pulled if they are missing.
+    pub(crate) fn new(pod: Pod) -> Self {
+        Self { pod, pulls: Vec::new(), complete: None }
+    }
+
+    /// Gets the images, and completes the pod with them.
+    pub(crate) fn resolve(self, installation: &Installation) -> Result<(Pod, Vec<Image>)> {
+        installation.runtime.check(&self.pod)?;
+        self.fetch(installation)
+    }
+
+    fn fetch(mut self, installation: &Installation) -> Result<(Pod, Vec<Image>)> {
+        self.pulls.resize_with(self.pod.containers.len(), Default::default);
+        let images = (self.pod.containers.iter().zip(&self.pulls))
+            .map(|(container, pull)| image::get(installation, &container.image, pull))
+            .collect::<Result<Vec<_>>>()?;
+        if let Some(complete) = self.complete {
+            complete(&mut self.pod, &images.iter().map(Some).collect::<Vec<_>>())?;
+        }
+        Ok((self.pod, images))
+    }
+}
+
+/// Shows the pods if this is a dry run, and otherwise starts them. None starts unless all pass
+/// their checks and have their images.
+pub(crate) fn launch(
+    installation: &Installation,
+    requests: Vec<Request>,
+    mode: Mode,
+) -> Result<ExitCode> {
+    if let Some(format) = installation.dry_run {
+        return dry_run::show(installation, requests, format);
+    }
+    let runtime = &installation.runtime;
+    requests.iter().try_for_each(|request| runtime.check(&request.pod))?;
+    let pods: Result<Vec<_>> =
+        requests.into_iter().map(|request| request.fetch(installation)).collect();
+    let pods = pods?;
+    if mode.detach {
+        for (pod, images) in pods {
+            output::print(&runtime.spawn(pod, &images, mode.options.clone())?.record().id)?;
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+    match <[_; 1]>::try_from(pods) {
+        Ok([(pod, images)]) => Err(runtime.run(pod, &images, mode.options)),
+        Err(_) => Err(Error::invalid("several pods need --detach")),
+    }
+}
