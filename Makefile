@@ -33,6 +33,12 @@ test-guest: programs guest-image ## Run the integration tests under systemd and 
 guest-image: needs-guest
 	$(SUDO) integration/hosts/guest build $$(make/packages list guest-image)
 
+bench: needs-build needs-bench ## Measure podrun beside its peers; ROWS=WORDS picks by name
+	make/peers
+	$(CARGO) build --release --workspace --bins --example bench --example probe
+	PODRUN_TEST_PROGRAMS=$(RELEASE) $(SUDO) $(RELEASE)/examples/bench \
+		$(or $(ROWS),--chart docs/performance.svg)
+
 lint: needs-build needs-lint ## Check formatting, Clippy's lints and the shell scripts
 	$(CARGO) fmt --all --check
 	$(CARGO) check --workspace --all-targets --locked

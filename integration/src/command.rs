@@ -93,6 +93,11 @@ impl Cmd {
         self
     }
 
+    /// The bare command, for a caller that runs it in its own way.
+    pub fn into_command(self) -> Command {
+        self.command
+    }
+
     /// Starts it.
     #[track_caller]
     pub fn spawn(self) -> Running {

@@ -9,7 +9,7 @@ use rustix::mount::{MountFlags, UnmountFlags};
 use serde_json::Value;
 
 use crate::command::Cmd;
-use crate::leaks::Census;
+use crate::leaks::{Census, Scope};
 use crate::suite::skip;
 use crate::{oci, paths};
 
@@ -30,6 +30,14 @@ pub struct Host {
 impl Host {
     pub(crate) fn new(scratch: PathBuf, default_archive: PathBuf, allowed: Census) -> Self {
         Self { scratch, default_archive, imported: Once::new(), allowed: Mutex::new(allowed) }
+    }
+
+    /// The throwaway host that this process is on, for a program that is no test.
+    pub fn standalone() -> Self {
+        assert!(std::env::var_os("ISOLATED").is_some(), "this is not a throwaway host");
+        let archive = PathBuf::from("/var/tmp/probe.tar");
+        oci::Image::probe().write(&archive);
+        Self::new("/scratch".into(), archive, Census::take(Scope::Everything))
     }
 
     /// `podrun` with these arguments, split as by [`Cmd::words`].
