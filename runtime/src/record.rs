@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use crate::spec::{Name, Origin, PodId, PodName, Resources, Role};
+use crate::image::Image;
+use crate::spec::{Container, Name, Origin, Pod, PodId, PodName, Resources, Role};
 
 /// A moment, by the wall clock.
 pub type Time = DateTime<Utc>;
@@ -46,6 +47,56 @@ pub struct PodRecord {
     pub containers: Vec<ContainerRecord>,
     /// The front end's own data.
     pub notes: serde_json::Value,
+}
+
+impl PodRecord {
+    /// A pod of which nothing more is known yet.
+    pub(crate) fn new(id: PodId, origin: Origin, created: Time) -> Self {
+        Self {
+            id,
+            name: None,
+            origin,
+            state: PodState::Preparing,
+            ready: false,
+            created,
+            started: None,
+            finished: None,
+            marked: None,
+            pid: None,
+            exit_status: None,
+            failure: None,
+            networks: Vec::new(),
+            containers: Vec::new(),
+            notes: serde_json::Value::Null,
+        }
+    }
+
+    /// The record of `pod`, before anything has started.
+    pub(crate) fn of(pod: &Pod, images: &[Image]) -> Self {
+        let containers = pod.containers.iter().zip(images);
+        Self {
+            name: pod.sandbox.name.clone(),
+            containers: containers.map(|(spec, image)| ContainerRecord::of(spec, image)).collect(),
+            notes: pod.sandbox.notes.clone(),
+            ..Self::new(pod.id.clone(), pod.origin, Utc::now())
+        }
+    }
+
+    /// Shows the pod as exited, with whatever was still running as ended for an unknown reason.
+    pub(crate) fn abandon(&mut self) {
+        (self.state, self.ready, self.pid) = (PodState::Exited, false, None);
+        for container in &mut self.containers {
+            if container.state == ContainerState::Running {
+                let at = container.started.unwrap_or(container.created);
+                let message = Some("its supervisor ended first".to_owned());
+                container.exit = Some(Exit { status: 255, reason: ExitReason::Unknown, message, at });
+            }
+            if container.state != ContainerState::Created {
+                container.state = ContainerState::Exited;
+            }
+            (container.ready, container.pid) = (false, None);
+        }
+    }
 }
 
 /// Where a pod is in its life.
@@ -107,6 +158,29 @@ pub struct ContainerRecord {
     pub log_path: Option<PathBuf>,
     /// The front end's own data.
     pub notes: serde_json::Value,
+}
+
+impl ContainerRecord {
+    /// The record of a container that has not started.
+    pub(crate) fn of(spec: &Container, image: &Image) -> Self {
+        Self {
+            name: spec.name.clone(),
+            role: spec.lifecycle.role,
+            image: spec.image.clone(),
+            image_id: image.id().to_owned(),
+            state: ContainerState::Created,
+            ready: false,
+            restarts: 0,
+            pid: None,
+            created: Utc::now(),
+            started: None,
+            exit: None,
+            credentials: Credentials::default(),
+            resources: spec.resources.clone(),
+            log_path: spec.stdio.log_path.clone(),
+            notes: spec.notes.clone(),
+        }
+    }
 }
 
 /// Where a container is in its life.

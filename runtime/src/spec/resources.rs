@@ -38,4 +38,18 @@ impl Resources {
         self.cpu_period = Some(PERIOD);
         self.cpu_quota = Some(millis.saturating_mul(PERIOD / 1000).max(SMALLEST_QUOTA));
     }
+
+    /// Takes over every setting that `changes` has.
+    pub(crate) fn update(&mut self, changes: Self) {
+        self.memory = changes.memory.or(self.memory);
+        self.memory_and_swap = changes.memory_and_swap.or(self.memory_and_swap);
+        self.cpu_quota = changes.cpu_quota.or(self.cpu_quota);
+        self.cpu_period = changes.cpu_period.or(self.cpu_period);
+        self.cpu_shares = changes.cpu_shares.or(self.cpu_shares);
+        self.cpuset_cpus = changes.cpuset_cpus.or(self.cpuset_cpus.take());
+        self.cpuset_mems = changes.cpuset_mems.or(self.cpuset_mems.take());
+        self.pids = changes.pids.or(self.pids);
+        self.huge_pages.extend(changes.huge_pages);
+        self.unified.extend(changes.unified);
+    }
 }
