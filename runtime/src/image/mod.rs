@@ -1,110 +1,101 @@
 //! Images: references, sources, unpacking and the store.
+//!
+//! A source (`registry` or `local`) describes an image as an `Incoming`: a configuration, and a
+//! way to read each layer. The `store` unpacks the layers that it lacks, and only then names it.
 
-use std::fs::Metadata;
-use std::os::fd::BorrowedFd;
+mod archive;
+mod config;
+mod copy;
+mod digest;
+mod incoming;
+mod layer;
+mod limits;
+mod local;
+mod locator;
+mod manifest;
+mod merged;
+mod node;
+mod options;
+mod platform;
+mod reference;
+mod registry;
+mod schema1;
+mod store;
+mod walk;
+mod writer;
+
+use std::fs::{File, Metadata};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 
-use crate::error::Result;
+pub use config::{Config, ExposedPort, MountPoint};
+pub use digest::Digest;
+pub use locator::Locator;
+pub use options::{Observer, Progress, PullOptions, PullPolicy, Registries};
+pub use reference::Reference;
+pub use registry::{Credentials, Keyring, Mirror};
+pub use store::{Scope, Store, StoreUsage, Summary};
 
-/// The images of one installation.
-#[derive(Clone, Debug)]
-pub struct Store {}
-
-impl Store {
-    /// The store in `dir`, which need not exist. Its parent is the data directory.
-    pub(crate) fn new(_dir: PathBuf) -> Self {
-        Self {}
-    }
-
-    /// The stored image with this name or id. No network, no thread, and as fast with 200 images
-    /// as with one.
-    pub fn find(&self, _name: &str) -> Result<Option<Image>> {
-        unimplemented!()
-    }
-}
+use self::merged::Merged;
+use crate::error::{Context, Error, Result};
 
 /// A stored image. It cannot be collected while this exists.
 #[derive(Debug)]
-pub struct Image {}
-
-/// What an image says about running it.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Config {
-    /// The program and its fixed arguments.
-    pub entrypoint: Vec<String>,
-    /// The default arguments.
-    pub cmd: Vec<String>,
-    /// `KEY=VALUE`.
-    pub env: Vec<String>,
-    /// `USER[:GROUP]`, by name or number; empty for root.
-    pub user: String,
-    /// Empty for `/`.
-    pub working_dir: String,
-    /// A name or a number.
-    pub stop_signal: Option<String>,
-    /// Where it expects volumes.
-    pub mount_points: Vec<MountPoint>,
-    /// Where it listens.
-    pub ports: Vec<ExposedPort>,
-}
-
-/// A place where an image expects a volume.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct MountPoint {
-    /// An ACI's own name, or docker2aci's: `volume-var-lib-db`.
-    pub name: String,
-    /// The path.
-    pub path: String,
-    /// Whether the image only reads it.
-    pub read_only: bool,
-}
-
-/// A port that an image listens on.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ExposedPort {
-    /// An ACI's own name, or docker2aci's: `80-tcp`.
-    pub name: String,
-    /// The protocol.
-    pub protocol: crate::spec::Protocol,
-    /// The port.
-    pub port: u16,
+pub struct Image {
+    id: Digest,
+    config: Config,
+    merged: Merged,
+    lease: File,
 }
 
 impl Image {
     /// `sha256:` and the digest of its configuration.
     pub fn id(&self) -> &str {
-        unimplemented!()
+        self.id.as_str()
     }
 
     /// What it says about running it.
     pub fn config(&self) -> &Config {
-        unimplemented!()
+        &self.config
     }
 
     /// Its layers as overlayfs lower directories, topmost first: at least one, and none twice.
-    pub(crate) fn layers(&self) -> Vec<PathBuf> {
-        unimplemented!()
+    pub(crate) fn layers(&self) -> &[PathBuf] {
+        self.merged.layers()
     }
 
     /// The descriptor whose lock keeps the image, to hand to a supervisor across an exec.
     pub(crate) fn lease(&self) -> BorrowedFd<'_> {
-        unimplemented!()
+        self.lease.as_fd()
     }
 
     /// Follows `path` through the merged layers as the kernel would in the container, without
     /// mounting them. Returns where it leads, even through a dangling link, and what is there.
-    pub fn resolve(&self, _path: &Path) -> Result<(PathBuf, Option<Metadata>)> {
-        unimplemented!()
+    pub fn resolve(&self, path: &Path) -> Result<(PathBuf, Option<Metadata>)> {
+        let (real, found) = self.merged.resolve(path).context(|| in_image(path))?;
+        Ok((Path::new("/").join(real), found.map(|found| found.metadata)))
     }
 
-    /// Reads a regular file of up to 16 MiB from the merged layers; `None` if there is none.
-    pub(crate) fn read(&self, _path: &Path) -> Result<Option<Vec<u8>>> {
-        unimplemented!()
+    /// Reads a small regular file from the merged layers; `None` if there is none.
+    pub(crate) fn read(&self, path: &Path) -> Result<Option<Vec<u8>>> {
+        let Ok((real, Some(found))) = self.merged.resolve(path) else { return Ok(None) };
+        if !found.metadata.is_file() {
+            return Ok(None);
+        }
+        let file = File::open(self.merged.on_disk(found.top, &real)).context(|| in_image(path))?;
+        limits::TEXT.read(file).map(Some).context(|| in_image(path))
     }
 
     /// Copies the merged tree at `path` into the existing directory `to`, with owners, modes,
     /// links and attributes, those of the top directory included.
-    pub fn copy_tree(&self, _path: &Path, _to: &Path) -> Result<()> {
-        unimplemented!()
+    pub fn copy_tree(&self, path: &Path, to: &Path) -> Result<()> {
+        match self.merged.resolve(path).context(|| in_image(path))? {
+            (real, Some(found)) if found.metadata.is_dir() => copy::tree(&self.merged, &real, to),
+            _ => Err(Error::invalid(format!("{} is no directory", in_image(path)))),
+        }
     }
+}
+
+fn in_image(path: &Path) -> String {
+    format!("{} in the image", path.display())
 }

@@ -1,0 +1,54 @@
+//! Copies a tree out of an image.
+
+use std::fs::File;
+use std::io::{self, Read, Seek};
+use std::path::Path;
+
+use rustix::fs::SeekFrom;
+use rustix::io::Errno;
+
+use super::merged::Merged;
+use super::node::{Kind, Node};
+use super::walk;
+use super::writer::{self, Writer};
+use crate::error::{Context, Error, Result};
+
+/// Copies the directory at the real path `top` into the existing directory `to`.
+pub(super) fn tree(merged: &Merged, top: &Path, to: &Path) -> Result<()> {
+    let mut writer = Writer::new(to)?;
+    merged.walk(top, |node, source| {
+        one(&mut writer, &node, source)
+            .context(|| format!("cannot write {}", to.join(&node.path).display()))
+    })?;
+    writer.finish().map(drop)
+}
+
+/// Writes `node` as a copy of what is at `source`.
+pub(super) fn one(writer: &mut Writer, node: &Node, source: &Path) -> Result<()> {
+    if let Some((parent, name)) = walk::split(&node.path) {
+        writer.enter(parent)?;
+        let made = writer.make(name, &node.kind).map_err(Error::from_errno)?;
+        if let (Some(file), Kind::File(size)) = (made, &node.kind) {
+            content(source, &file, *size).context(|| "cannot copy it")?;
+            writer::seal(&file, &node.attributes)?;
+        }
+    }
+    writer.settle(&node.path, &node.kind, &node.attributes)
+}
+
+/// Holes stay holes.
+fn content(source: &Path, mut to: &File, size: u64) -> io::Result<()> {
+    let mut from = File::open(source)?;
+    let mut end = 0;
+    while end < size {
+        let start = match rustix::fs::seek(&from, SeekFrom::Data(end)) {
+            Err(Errno::NXIO) => return to.set_len(size),
+            start => start?,
+        };
+        end = rustix::fs::seek(&from, SeekFrom::Hole(start))?;
+        from.seek(io::SeekFrom::Start(start))?;
+        to.seek(io::SeekFrom::Start(start))?;
+        io::copy(&mut (&from).take(end - start), &mut to)?;
+    }
+    Ok(())
+}
