@@ -4,23 +4,44 @@
 //! and hands both to a [`Runtime`]. From then on the pod belongs to its supervisor, and a
 //! [`PodHandle`] reads its record and sends it requests.
 
+mod admission;
+mod bundle;
+mod cgroup;
+mod container;
+mod control;
 mod error;
 mod handle;
 pub mod host;
+mod idle;
 pub mod image;
 mod lifecycle;
 pub mod logs;
+mod namespace;
 pub mod notify;
+mod plan;
 pub mod policy;
 pub mod probe;
 pub mod record;
 pub mod report;
 mod runtime;
 mod sandbox;
+mod settings;
 pub mod spec;
+mod state;
+mod supervisor;
+mod sys;
+mod timing;
+#[doc(hidden)]
+pub mod tls;
 mod tree;
+mod walk;
 
+pub use admission::Preview;
+pub use cgroup::Usage;
+pub use control::{Exec, Streams};
 pub use error::{Context, Error, ErrorKind, Result};
-pub use handle::{Exec, PodHandle, Session, Stats, Streams, Usage};
-pub use runtime::{Collect, Preview, RunOptions, Runtime, Settings, init};
+pub use handle::{PodHandle, Session, Stats};
+pub use runtime::{Runtime, init};
 pub use sandbox::network::CniPaths;
+pub use settings::{RunOptions, Settings};
+pub use state::Collect;

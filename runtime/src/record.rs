@@ -73,10 +73,11 @@ impl PodRecord {
 
     /// The record of `pod`, before anything has started.
     pub(crate) fn of(pod: &Pod, images: &[Image]) -> Self {
-        let containers = pod.containers.iter().zip(images);
+        let id = |index: usize| images.get(index).map_or("", Image::id);
+        let containers = pod.containers.iter().enumerate();
         Self {
             name: pod.sandbox.name.clone(),
-            containers: containers.map(|(spec, image)| ContainerRecord::of(spec, image)).collect(),
+            containers: containers.map(|(at, spec)| ContainerRecord::of(spec, id(at))).collect(),
             notes: pod.sandbox.notes.clone(),
             ..Self::new(pod.id.clone(), pod.origin, Utc::now())
         }
@@ -89,7 +90,8 @@ impl PodRecord {
             if container.state == ContainerState::Running {
                 let at = container.started.unwrap_or(container.created);
                 let message = Some("its supervisor ended first".to_owned());
-                container.exit = Some(Exit { status: 255, reason: ExitReason::Unknown, message, at });
+                container.exit =
+                    Some(Exit { status: 255, reason: ExitReason::Unknown, message, at });
             }
             if container.state != ContainerState::Created {
                 container.state = ContainerState::Exited;
@@ -162,12 +164,12 @@ pub struct ContainerRecord {
 
 impl ContainerRecord {
     /// The record of a container that has not started.
-    pub(crate) fn of(spec: &Container, image: &Image) -> Self {
+    pub(crate) fn of(spec: &Container, image_id: &str) -> Self {
         Self {
             name: spec.name.clone(),
             role: spec.lifecycle.role,
             image: spec.image.clone(),
-            image_id: image.id().to_owned(),
+            image_id: image_id.to_owned(),
             state: ContainerState::Created,
             ready: false,
             restarts: 0,

@@ -1,63 +1,27 @@
 //! One installation of podrun: a data directory, and the host's settings.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use chrono::Utc;
 
-use crate::error::{Error, Result};
+use crate::admission::{self, Preview};
+use crate::error::{Context, Error, ErrorKind, Result};
 use crate::handle::PodHandle;
 use crate::image::{Image, Store};
-use crate::policy::Policy;
-use crate::sandbox::network::CniPaths;
+use crate::record::{PodRecord, PodState};
+use crate::settings::{RunOptions, Settings};
 use crate::spec::{Pod, PodId};
+use crate::state::{self, Collect, DataDir, Stored, Succession};
+use crate::supervisor::{self, Checked, Order, PREPARED};
+use crate::{bundle, host, sys, timing};
 
 /// Must be the first call of every `main` that starts pods: a supervisor is the same program,
 /// executed again. In a supervisor this never returns.
-pub fn init() {}
-
-/// What the host's owner has chosen.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Settings {
-    /// The data directory.
-    pub dir: PathBuf,
-    /// What pods may ask for.
-    pub policy: Policy,
-    /// Where CNI's files are.
-    pub cni: CniPaths,
-    /// Prints the time that each phase of a start takes.
-    pub debug: bool,
-}
-
-/// How a pod's supervisor behaves.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct RunOptions {
-    /// Removes the pod, with its record and its logs, when it ends.
-    pub remove: bool,
-    /// Writes the pod's UUID here, once every check has passed.
-    pub uuid_file: Option<PathBuf>,
-}
-
-/// What [`Runtime::collect`] takes.
-#[derive(Clone, Copy, Debug)]
-pub struct Collect {
-    /// An exited pod is marked, and deleted once it has been marked for this long.
-    pub grace: Duration,
-    /// A prepared pod is deleted at this age.
-    pub expire_prepared: Duration,
-    /// Marks, and deletes nothing.
-    pub mark_only: bool,
-}
-
-/// What a pod would be, as far as can be told without starting it.
-#[derive(Clone, Debug)]
-pub struct Preview {
-    /// The pod as the policy admits it. Each container's mounts are those that would be made:
-    /// parents first, one a target, with the certificates and without missing optional ones.
-    pub pod: Pod,
-    /// What would stop it, or surprise its owner, on this host.
-    pub warnings: Vec<Error>,
+pub fn init() {
+    timing::mark_start();
+    sys::use_built_in_resolvers();
+    supervisor::take_over();
 }
 
 /// The entry to the core. Making one touches nothing.
@@ -81,65 +45,147 @@ impl Runtime {
 
     /// Its image store. Nothing is made on disk until something is stored.
     pub fn images(&self) -> Result<Store> {
-        Ok(Store::new(self.settings.dir.join("images")))
+        self.data().map(|data| data.images())
     }
 
     /// Makes the data directory if it is missing. Call it before storing an image.
     pub fn create(&self) -> Result<()> {
-        std::fs::create_dir_all(&self.settings.dir).map_err(|e| Error::failed(e.to_string()))
+        host::require_root()?;
+        self.data()?.create()
     }
 
     /// The ids of the images that pods still need, for the image collector to keep.
     pub fn images_in_use(&self) -> Result<BTreeSet<String>> {
-        Ok(BTreeSet::new())
+        let pods = self.pods()?;
+        let alive = pods.iter().map(PodHandle::record).filter(|pod| pod.state != PodState::Exited);
+        Ok(alive.flat_map(|pod| &pod.containers).map(|it| it.image_id.clone()).collect())
     }
 
     /// Says what `pod` would be. It needs neither root nor the images, and changes nothing.
     pub fn preview(&self, pod: &Pod) -> Result<Preview> {
-        Ok(Preview { pod: pod.clone(), warnings: Vec::new() })
+        admission::preview(&self.settings, pod)
     }
 
     /// Makes every check that needs no image. Starting a pod repeats them, so this is only for
     /// failing before a pull, or before stopping the pod that this one replaces.
-    pub fn check(&self, _pod: &Pod) -> Result<()> {
-        Ok(())
+    pub fn check(&self, pod: &Pod) -> Result<()> {
+        admission::check(&self.settings, pod)
+    }
+
+    /// Lists a named pod as having failed for `reason`, as a kubelet would, in place of the last pod
+    /// of its name. If one of that name is running, this fails.
+    pub fn record_failure(&self, pod: &Pod, reason: &Error) -> Result<()> {
+        self.create()?;
+        let data = self.data()?;
+        let _name = pod
+            .sandbox
+            .name
+            .as_ref()
+            .map(|name| Succession::of_name(&data, name, &pod.id))
+            .transpose()?;
+        let mut record = PodRecord::of(pod, &[]);
+        (record.state, record.finished) = (PodState::Exited, Some(Utc::now()));
+        (record.exit_status, record.failure) =
+            (Some(reason.exit_status()), Some(reason.to_string()));
+        data.pod(&pod.id).create()?.journal()?.write(&Stored { pod: record, cgroup: None })
     }
 
     /// Turns this process into the pod's supervisor, which passes the containers' output through
     /// and exits with the pod's status. Returns only if that cannot begin.
-    pub fn run(&self, _pod: Pod, _images: &[Image], _options: RunOptions) -> Error {
-        unimplemented!()
+    pub fn run(&self, pod: Pod, images: &[Image], options: RunOptions) -> Error {
+        match host::require_root() {
+            Ok(()) => Order::new(&self.settings, pod, images, options).execute(images),
+            Err(error) => error,
+        }
     }
 
     /// Starts a supervisor that outlives this process, and waits until the sandbox exists and the
     /// first containers have started. Safe to call from several threads.
-    pub fn spawn(&self, _pod: Pod, _images: &[Image], _options: RunOptions) -> Result<PodHandle> {
-        unimplemented!()
+    pub fn spawn(&self, pod: Pod, images: &[Image], options: RunOptions) -> Result<PodHandle> {
+        host::require_root()?;
+        let (dir, record) = (self.data()?.pod(&pod.id), PodRecord::of(&pod, images));
+        Order::new(&self.settings, pod, images, options).dispatch()?;
+        PodHandle::open(dir.clone()).or_else(|error| match error.kind() {
+            // It was quick, and has removed itself.
+            ErrorKind::NotFound => Ok(PodHandle::gone(dir, record)),
+            _ => Err(error),
+        })
     }
 
     /// Stores `pod`, to be run later under the same UUID: see [`PodHandle::prepared`].
-    pub fn prepare(&self, _pod: Pod, _images: &[Image]) -> Result<PodHandle> {
-        unimplemented!()
+    pub fn prepare(&self, pod: Pod, images: &[Image]) -> Result<PodHandle> {
+        // Its network is chosen when it is run.
+        let mut offline = pod.clone();
+        offline.sandbox.network = crate::spec::Network::Host;
+        Checked::of(&self.settings, offline, images, false)?;
+        self.create()?;
+        let claim = self.data()?.pod(&pod.id).create()?;
+        let store = || {
+            let json = serde_json::to_vec(&pod).context(|| "cannot encode the pod")?;
+            state::replace(&claim.dir.join(PREPARED), &json).context(|| "cannot store the pod")?;
+            let mut journal = claim.journal()?;
+            let record = PodRecord { state: PodState::Prepared, ..PodRecord::of(&pod, images) };
+            journal.write(&Stored { pod: record, cgroup: None }).and_then(|()| journal.flush())
+        };
+        store().inspect_err(|_| drop(claim.delete()))?;
+        PodHandle::open(claim.dir.clone())
     }
 
     /// Writes a self-contained OCI bundle for a pod of one container, and runs nothing.
-    pub fn bundle(&self, _dir: &Path, _pod: Pod, _images: &[Image]) -> Result<()> {
-        unimplemented!()
+    pub fn bundle(&self, dir: &Path, pod: Pod, images: &[Image]) -> Result<()> {
+        bundle::write(&self.settings, dir, pod, images)
     }
 
     /// Every pod, oldest first.
     pub fn pods(&self) -> Result<Vec<PodHandle>> {
-        unimplemented!()
+        let opened = self.data()?.pods()?.into_iter().map(PodHandle::open);
+        let present =
+            opened.filter(|pod| !pod.as_ref().is_err_and(|it| it.kind() == ErrorKind::NotFound));
+        let mut pods = present.collect::<Result<Vec<_>>>()?;
+        pods.sort_by_key(|pod| pod.record().created);
+        Ok(pods)
     }
 
-    /// The pod with this UUID, unique prefix of one, or `[NAMESPACE/]NAME`.
-    pub fn find(&self, _name: &str) -> Result<PodHandle> {
-        unimplemented!()
+    /// The pod with this UUID, `[NAMESPACE/]NAME`, or unique prefix of a UUID.
+    pub fn find(&self, name: &str) -> Result<PodHandle> {
+        if let Ok(id) = name.parse() {
+            return PodHandle::open(self.data()?.pod(&id));
+        }
+        let pods = self.pods()?;
+        let called = |pod: &&PodHandle| {
+            pod.record().name.as_ref().is_some_and(|it| it.to_string() == name || it.name == name)
+        };
+        let mut found: Vec<&PodHandle> = pods.iter().filter(called).collect();
+        // A kubelet leaves earlier attempts of the same name, of which the last is meant.
+        found.reverse();
+        found.sort_by_key(|pod| pod.record().name.clone());
+        found.dedup_by_key(|pod| pod.record().name.clone());
+        let is_default = |pod: &&PodHandle| {
+            pod.record().name.as_ref().is_some_and(|it| it.namespace == "default")
+        };
+        if found.iter().any(is_default) {
+            found.retain(is_default);
+        }
+        if found.is_empty() && !name.is_empty() {
+            found.extend(pods.iter().filter(|pod| pod.record().id.as_str().starts_with(name)));
+        }
+        match found[..] {
+            [pod] => Ok(pod.clone()),
+            [] => Err(Error::new(ErrorKind::NotFound, format!("there is no pod {name:?}"))
+                .with_help("see `podrun list`")),
+            _ => Err(Error::invalid(format!("{name:?} stands for {} pods", found.len()))
+                .with_help("give more of the UUID, or NAMESPACE/NAME")),
+        }
     }
 
     /// Releases what dead pods still hold, and deletes old ones. It goes on past a pod that
     /// cannot be cleaned, and returns what became of each that it tried to delete.
-    pub fn collect(&self, _collect: Collect) -> Result<Vec<(PodId, Result<()>)>> {
-        unimplemented!()
+    pub fn collect(&self, collect: Collect) -> Result<Vec<(PodId, Result<()>)>> {
+        host::require_root()?;
+        self.data()?.collect(collect)
+    }
+
+    fn data(&self) -> Result<DataDir> {
+        DataDir::open(&self.settings.dir)
     }
 }

@@ -1,6 +1,6 @@
 //! The time that each phase of a start takes, for `--debug`.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
@@ -8,9 +8,21 @@ use rustix::time::{ClockId, clock_gettime};
 /// When the last phase ended, if phases are being timed.
 static LAST: Mutex<Option<Duration>> = Mutex::new(None);
 
+static START: OnceLock<Duration> = OnceLock::new();
+
 /// The monotonic clock. Unlike an `Instant`, it can be handed across an exec.
-pub(crate) fn now() -> Duration {
+fn now() -> Duration {
     Duration::try_from(clock_gettime(ClockId::Monotonic)).unwrap_or_default()
+}
+
+/// Notes that this program has just begun.
+pub(crate) fn mark_start() {
+    let _ = START.set(now());
+}
+
+/// When this program began.
+pub(crate) fn start() -> Duration {
+    *START.get_or_init(now)
 }
 
 /// Starts timing, with a first phase that began at `since`.

@@ -1,4 +1,5 @@
-//! The one routine that deletes trees. It never follows a link, and never crosses a mount.
+//! The one routine that deletes trees, and one that measures them. Neither follows a link or
+//! crosses a mount.
 
 use std::ffi::{CStr, CString};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -34,6 +35,35 @@ pub(crate) fn remove(path: &Path) -> Result<()> {
         .with_help("unmount it and try again; podrun never deletes through a mount"),
         _ => Error::from_errno(errno).about(format!("cannot delete {}", walk.path.display())),
     })
+}
+
+/// The bytes and the inodes beneath `path`, on its own mount. What cannot be read counts nothing.
+pub(crate) fn usage(path: &Path) -> (u64, u64) {
+    /// Each level holds a descriptor.
+    const DEEPEST: usize = 200;
+    fn add(directory: OwnedFd, depth: usize, total: &mut (u64, u64)) {
+        let entries = Dir::read_from(&directory).into_iter().flatten().map_while(Result::ok);
+        for entry in entries.filter(|entry| ![c".", c".."].contains(&entry.file_name())) {
+            let name = entry.file_name();
+            let Ok(status) = rustix::fs::statat(&directory, name, AtFlags::SYMLINK_NOFOLLOW) else {
+                continue;
+            };
+            *total = (total.0 + status.st_blocks as u64 * 512, total.1 + 1);
+            let resolve = ResolveFlags::NO_XDEV | ResolveFlags::NO_SYMLINKS;
+            if FileType::from_raw_mode(status.st_mode).is_dir()
+                && depth < DEEPEST
+                && let Ok(child) =
+                    rustix::fs::openat2(&directory, name, DIRECTORY, Mode::empty(), resolve)
+            {
+                add(child, depth + 1, total);
+            }
+        }
+    }
+    let mut total = (0, 0);
+    if let Ok(top) = rustix::fs::open(path, DIRECTORY, Mode::empty()) {
+        add(top, 0, &mut total);
+    }
+    total
 }
 
 /// A position in a tree that is being deleted.

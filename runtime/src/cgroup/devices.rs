@@ -56,7 +56,8 @@ const EXIT: u8 = 0x95;
 
 /// A program that answers 1 to a `struct bpf_cgroup_dev_ctx` that a rule covers, and else 0.
 fn program(rules: &[&LinuxDeviceCgroup]) -> Vec<BpfInstruction> {
-    let op = |code, registers, offset, immediate| BpfInstruction { code, registers, offset, immediate };
+    let op =
+        |code, registers, offset, immediate| BpfInstruction { code, registers, offset, immediate };
     let load = |register: u8, offset| op(LOAD_WORD, REQUEST << 4 | register, offset, 0);
     let answer = |verdict| [op(SET, VERDICT, 0, verdict), op(EXIT, 0, 0, 0)];
     let mut program = vec![

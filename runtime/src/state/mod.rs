@@ -20,9 +20,11 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use journal::{Journal, Stamp, Stored};
 pub(crate) use pod_dir::{Claim, PodDir};
+pub use reclaim::Collect;
 pub(crate) use succession::Succession;
 
 use crate::error::{Context, Error, ErrorKind, Result};
+use crate::image::Store;
 use crate::spec::PodId;
 
 /// The version of the layout that this release reads and writes.
@@ -80,6 +82,10 @@ impl DataDir {
         make()
             .context(|| format!("cannot make the data directory {}", self.path.display()))
             .map_err(|error| error.with_help("choose a writable one with --dir or PODRUN_DIR"))
+    }
+
+    pub(crate) fn images(&self) -> Store {
+        Store::new(self.path.join("images"))
     }
 
     /// The path of something in the directory.

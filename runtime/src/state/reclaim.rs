@@ -4,6 +4,7 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
 
 use chrono::Utc;
 
@@ -12,10 +13,20 @@ use super::{Claim, DataDir, PodDir, Succession};
 use crate::cgroup::Cgroup;
 use crate::error::{Context, ErrorKind, Result};
 use crate::record::{PodState, Time};
-use crate::runtime::Collect;
 use crate::sandbox::network;
 use crate::spec::{Origin, PodId};
 use crate::tree;
+
+/// What [`Runtime::collect`](crate::Runtime::collect) takes.
+#[derive(Clone, Copy, Debug)]
+pub struct Collect {
+    /// An exited pod is marked, and deleted once it has been marked for this long.
+    pub grace: Duration,
+    /// A prepared pod is deleted at this age.
+    pub expire_prepared: Duration,
+    /// Marks, and deletes nothing.
+    pub mark_only: bool,
+}
 
 impl Claim {
     /// Ends the pod's processes, and frees all that it has but its record and its logs.

@@ -1,11 +1,13 @@
 //! Making processes, and what they inherit.
 
 use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
 use nix::sched::CloneFlags;
-use rustix::process::{Pid, PidfdFlags, WaitOptions, WaitStatus};
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::{Pid, PidfdFlags, WaitId, WaitIdOptions, WaitOptions, WaitStatus};
 
 use super::checked;
 
@@ -78,15 +80,28 @@ impl Child {
 
     /// Waits for a child of this process, and returns its status as a shell would.
     pub(crate) fn wait(&self) -> u8 {
-        let wait = || rustix::process::waitpid(Some(self.pid), WaitOptions::empty());
-        match rustix::io::retry_on_intr(wait) {
-            Ok(Some((_, status))) => Self::status(status),
-            _ => 255,
-        }
+        let wait =
+            || rustix::process::waitid(WaitId::PidFd(self.pidfd.as_fd()), WaitIdOptions::EXITED);
+        let end = rustix::io::retry_on_intr(wait).ok().flatten();
+        let status =
+            end.and_then(|end| end.exit_status().or(end.terminating_signal().map(|n| 128 + n)));
+        status.unwrap_or(255) as u8
+    }
+
+    /// Waits up to `patience` for the process to end, and says whether it has.
+    pub(crate) fn ends_within(&self, patience: Duration) -> bool {
+        let mut ended = [PollFd::new(&self.pidfd, PollFlags::IN)];
+        rustix::event::poll(&mut ended, patience.try_into().ok().as_ref()) == Ok(1)
+    }
+
+    /// Any child of this process that has ended, with its status.
+    pub(crate) fn reap() -> Option<(Pid, u8)> {
+        let ended = rustix::process::wait(WaitOptions::NOHANG).ok().flatten();
+        ended.map(|(pid, status)| (pid, Self::status(status)))
     }
 
     /// The exit status, or 128 plus the signal.
-    pub(crate) fn status(status: WaitStatus) -> u8 {
+    fn status(status: WaitStatus) -> u8 {
         status.exit_status().or(status.terminating_signal().map(|n| 128 + n)).unwrap_or(255) as u8
     }
 }
