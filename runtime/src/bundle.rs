@@ -28,7 +28,9 @@ pub(crate) fn write(settings: &Settings, dir: &Path, mut pod: Pod, images: &[Ima
         report::note("a bundle has only loopback, unless it has --net=host");
         (pod.sandbox.network, pod.sandbox.ports) = (Network::None, Vec::new());
     }
-    let Checked { pod, admission, mut plans, .. } = Checked::of(settings, pod, images, false)?;
+    let Checked { pod, admission, mut plans, warnings, .. } =
+        Checked::of(settings, pod, images, false)?;
+    warnings.iter().for_each(report::warning);
     let dir = std::path::absolute(dir).context(|| dir.display())?;
     if fs::read_dir(&dir).is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(Error::new(ErrorKind::Exists, format!("{} is not empty", dir.display()))

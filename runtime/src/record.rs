@@ -39,6 +39,8 @@ pub struct PodRecord {
     pub pid: Option<i32>,
     /// The status that its supervisor exited with.
     pub exit_status: Option<u8>,
+    /// Whether it ended because its containers had, with nothing having stopped it.
+    pub completed: bool,
     /// Why podrun itself gave up on the pod, if it did.
     pub failure: Option<String>,
     /// The CNI networks that it is on.
@@ -64,6 +66,7 @@ impl PodRecord {
             marked: None,
             pid: None,
             exit_status: None,
+            completed: false,
             failure: None,
             networks: Vec::new(),
             containers: Vec::new(),

@@ -54,6 +54,11 @@ impl Runtime {
         self.data()?.create()
     }
 
+    /// The directory that has an entry for each pod, named by its UUID, for a caller that watches it.
+    pub fn pods_directory(&self) -> std::path::PathBuf {
+        self.settings.dir.join("pods")
+    }
+
     /// The ids of the images that pods still need, for the image collector to keep.
     pub fn images_in_use(&self) -> Result<BTreeSet<String>> {
         let pods = self.pods()?;
@@ -70,6 +75,11 @@ impl Runtime {
     /// failing before a pull, or before stopping the pod that this one replaces.
     pub fn check(&self, pod: &Pod) -> Result<()> {
         admission::check(&self.settings, pod)
+    }
+
+    /// Makes every check that starting `pod` would, and changes nothing.
+    pub fn verify(&self, pod: &Pod, images: &[Image]) -> Result<()> {
+        Checked::of(&self.settings, pod.clone(), images, false).map(drop)
     }
 
     /// Lists a named pod as having failed for `reason`, as a kubelet would, in place of the last pod
@@ -97,6 +107,18 @@ impl Runtime {
             Ok(()) => Order::new(&self.settings, pod, images, options).execute(images),
             Err(error) => error,
         }
+    }
+
+    /// Runs several pods in the foreground, and returns the status of the first to fail once all have
+    /// ended. The calling process must have one thread.
+    pub fn run_all(&self, pods: &[(Pod, Vec<Image>)], options: &RunOptions) -> Result<u8> {
+        pods.iter().try_for_each(|(pod, images)| self.verify(pod, images))?;
+        let order =
+            |pod: &Pod, images| Order::new(&self.settings, pod.clone(), images, options.clone());
+        supervisor::run_all(
+            &self.data()?,
+            pods.iter().map(|(pod, images)| (order(pod, images), &images[..])).collect(),
+        )
     }
 
     /// Starts a supervisor that outlives this process, and waits until the sandbox exists and the

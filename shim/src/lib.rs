@@ -5,8 +5,12 @@
 mod agent;
 mod cli;
 mod cri;
+#[cfg(test)]
+mod fuzzing;
 mod kube;
+mod migrate;
 mod rkt;
+mod text;
 mod wrapper;
 
 use std::process::ExitCode;

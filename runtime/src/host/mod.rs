@@ -50,3 +50,8 @@ pub fn address() -> Option<IpAddr> {
         socket.connect(other).and_then(|()| socket.local_addr()).ok().map(|own| own.ip())
     })
 }
+
+/// The systemd service that this process runs in, if any.
+pub fn own_service() -> Option<String> {
+    crate::cgroup::calling_service().map(|(unit, _)| unit)
+}

@@ -24,6 +24,8 @@ pub(super) struct Console {
     sinks: Option<[Sink; 2]>,
     /// With several containers, each one's lines so far, to be shown whole and with its name.
     lines: Option<BTreeMap<(Name, usize), Vec<u8>>>,
+    /// What stands before that name.
+    opening: String,
     /// The terminal of an interactive container.
     keyboard: Option<Sink>,
     /// Our own terminal's settings, to restore.
@@ -35,10 +37,12 @@ pub(super) struct Console {
 }
 
 impl Console {
-    pub(super) fn new(pod: &Pod, is_detached: bool) -> Self {
+    pub(super) fn new(pod: &Pod, is_detached: bool, is_one_of_several: bool) -> Self {
+        let name = pod.sandbox.name.as_ref().filter(|_| is_one_of_several);
         Self {
             sinks: (!is_detached).then(|| [stdout(), stderr()].map(|it| Sink::new(reopen(it)))),
-            lines: (pod.containers.len() > 1).then(BTreeMap::new),
+            lines: (pod.containers.len() > 1 || is_one_of_several).then(BTreeMap::new),
+            opening: name.map_or("[".to_owned(), |name| format!("[{}/", name.name)),
             keyboard: None,
             cooked: None,
             stragglers: Vec::new(),
@@ -91,7 +95,10 @@ impl Console {
             line.extend_from_slice(piece);
             if line.ends_with(b"\n") || line.len() >= LONGEST_LINE {
                 let text = line.strip_suffix(b"\n").unwrap_or(line);
-                shown.extend([b"[", name.as_str().as_bytes(), b"] ", text, b"\n"].concat());
+                shown.extend(
+                    [self.opening.as_bytes(), name.as_str().as_bytes(), b"] ", text, b"\n"]
+                        .concat(),
+                );
                 line.clear();
             }
         }

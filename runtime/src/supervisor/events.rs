@@ -40,6 +40,7 @@ impl Supervisor<'_> {
     /// for the clean-up go to `waiting`.
     pub(super) fn run(mut self, waiting: &mut Vec<UnixStream>) -> Result<u8> {
         let outcome = self.serve();
+        self.stored.pod.completed = outcome.is_ok() && self.stopping.is_none();
         // After a failure of podrun's own, there may be something left.
         self.apps.iter().for_each(super::App::kill);
         self.tasks.drain(..).for_each(super::Task::cancel);

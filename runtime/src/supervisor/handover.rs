@@ -36,10 +36,12 @@ pub(crate) struct Order {
     pub(super) pod: Pod,
     /// The id of each container's image.
     pub(super) images: Vec<String>,
+    /// It shares its output and its unit with other pods.
+    pub(super) is_one_of_several: bool,
     /// Inherited descriptors, to close once the supervisor holds the images itself.
-    inherited: Vec<RawFd>,
+    pub(super) inherited: Vec<RawFd>,
     /// When the program that gave the order began.
-    since: Duration,
+    pub(super) since: Duration,
 }
 
 /// How a supervisor was started.
@@ -59,7 +61,7 @@ impl Order {
     ) -> Self {
         let images = images.iter().map(|image| image.id().to_owned()).collect();
         let (settings, inherited, since) = (settings.clone(), Vec::new(), timing::start());
-        Self { settings, options, pod, images, inherited, since }
+        Self { settings, options, pod, images, is_one_of_several: false, inherited, since }
     }
 
     /// Replaces this process with the supervisor.
@@ -72,7 +74,11 @@ impl Order {
             }
             io::Write::write_all(&mut file, &serde_json::to_vec(&self)?)?;
             file.rewind()?;
-            Err(command(&program).env(VARIABLE, file.as_raw_fd().to_string()).exec())
+            let mut command = command(&program);
+            if self.is_one_of_several {
+                command.env_remove("NOTIFY_SOCKET");
+            }
+            Err(command.env(VARIABLE, file.as_raw_fd().to_string()).exec())
         };
         let Err(error) = attempt().context(|| "cannot start the supervisor");
         error

@@ -38,6 +38,7 @@ pub(crate) struct Checked {
     pub(crate) pod: Pod,
     pub(crate) admission: Admission,
     pub(crate) plans: Vec<Plan>,
+    pub(crate) warnings: Vec<Error>,
     networks: Option<Networks>,
 }
 
@@ -59,8 +60,7 @@ impl Checked {
             .map(|(it, image)| admission.plan(it, (&store, image), notifies, &mut warnings))
             .collect::<Result<_>>()?;
         warnings.dedup();
-        warnings.iter().for_each(report::warning);
-        Ok(Self { pod, admission, plans, networks })
+        Ok(Self { pod, admission, plans, warnings, networks })
     }
 }
 
@@ -70,7 +70,7 @@ pub(super) fn live(
     leases: Vec<OwnedFd>,
     parent: &mut Option<UnixStream>,
 ) -> Result<u8> {
-    let Order { settings, options, pod, images, .. } = order;
+    let Order { settings, options, pod, images, is_one_of_several, .. } = order;
     let is_detached = parent.is_some();
     let notifies = pod.origin == Origin::Run && notify::is_wanted();
     let inherited = take_stock(notifies);
@@ -79,8 +79,9 @@ pub(super) fn live(
     let images = images.iter().map(|id| data.images().peek(id)?.ok_or_else(|| gone(id)));
     let images = images.collect::<Result<Vec<_>>>()?;
     drop(leases);
-    let Checked { pod, admission, plans, networks } =
+    let Checked { pod, admission, plans, warnings, networks } =
         Checked::of(&settings, pod, &images, notifies)?;
+    warnings.iter().for_each(report::warning);
     let uuid_file = options.uuid_file.as_deref().map(absolute_file).transpose()?;
     let _ = rustix::process::chdir("/");
     timing::phase("checks");
@@ -94,7 +95,7 @@ pub(super) fn live(
     let mut stored = Stored { pod: PodRecord::of(&pod, &images), cgroup: None };
     let claim = claim(&data.pod(&pod.id), &mut stored.pod)?;
     let mut journal = claim.journal().inspect_err(|_| drop(claim.delete()))?;
-    let (mut placement, mut console) = (None, Console::new(&pod, is_detached));
+    let (mut placement, mut console) = (None, Console::new(&pod, is_detached, is_one_of_several));
     let mut waiting = Vec::new();
     let run = || {
         if let Some(path) = &uuid_file {

@@ -6,6 +6,7 @@
 mod app;
 mod console;
 mod events;
+mod group;
 mod handover;
 mod life;
 mod output;
@@ -21,6 +22,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::{Duration, Instant};
 
+pub(crate) use group::run_all;
 pub(crate) use handover::Order;
 pub(crate) use life::{Checked, PREPARED};
 

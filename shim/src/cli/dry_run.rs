@@ -36,7 +36,7 @@ fn preview(installation: &Installation, request: Request) -> Result<Pod> {
     if let Some(complete) = complete {
         // A store that this user may not read is as good as an empty one.
         let store = installation.runtime.images().ok();
-        let find = |container: &Container| store.as_ref()?.find(&container.image).ok()?;
+        let find = |container: &Container| store.as_ref()?.peek(&container.image).ok()?;
         let images: Vec<_> = pod.containers.iter().map(find).collect();
         complete(&mut pod, &images.iter().map(Option::as_ref).collect::<Vec<_>>())?;
     }

@@ -157,13 +157,13 @@ const FLAGS: &[Flag] = &[
     Flag {
         name: "system-config",
         value: Value::One("DIR"),
-        help: "No effect: podrun has no vendor configuration",
+        help: "rkt's vendor directory, whose auth.d is read [default: /usr/lib/rkt]",
         apply: |options, text| path(text).map(|dir| options.system_config = Some(dir)),
     },
     Flag {
         name: "local-config",
         value: Value::One("DIR"),
-        help: "rkt's configuration directory, whose net.d is read [default: /etc/rkt]",
+        help: "rkt's configuration directory, whose auth.d and net.d are read [default: /etc/rkt]",
         apply: |options, text| path(text).map(|dir| options.local_config = Some(dir)),
     },
     Flag {

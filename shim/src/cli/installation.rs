@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use podrun_runtime::image::Registries;
 use podrun_runtime::policy::Policy;
 use podrun_runtime::{CniPaths, Error, Result, Runtime, Settings, report};
 
+use super::config;
 use super::globals::{self, Globals};
-use super::{config, image};
 
 const DEFAULT_DIR: &str = "/var/lib/podrun";
 const PLUGIN_DIRS: [&str; 3] = ["/opt/cni/bin", "/usr/lib/cni", "/usr/libexec/cni"];
@@ -19,7 +20,7 @@ pub(crate) struct Installation {
     /// If this is set, a command must change nothing.
     pub(crate) dry_run: Option<DryRun>,
     pub(crate) insecure: Insecure,
-    pub(crate) registry: image::Registry,
+    pub(crate) registries: Registries,
 }
 
 /// What the global flags write to.
@@ -36,7 +37,7 @@ pub(crate) struct Options {
     pub(super) system_config: Option<PathBuf>,
     pub(super) local_config: Option<PathBuf>,
     pub(super) user_config: Option<PathBuf>,
-    pub(super) registry: image::Registry,
+    pub(super) registries: Registries,
 }
 
 /// How a dry run shows what would be done.
@@ -117,13 +118,34 @@ impl Globals {
         };
         options.report_idle_flags();
         let cni = options.cni_paths();
-        let Options { policy, debug, dry_run, insecure, registry, .. } = options;
+        options.registries.auth_dirs =
+            options.rkt_directories().map(|it| it.join("auth.d")).collect();
+        let Options { policy, debug, dry_run, insecure, mut registries, .. } = options;
+        (registries.allow_http, registries.skip_tls_verification) = (insecure.http, insecure.tls);
         let runtime = Runtime::new(Settings { dir, policy, cni, debug });
-        Ok(Installation { runtime, dry_run, insecure, registry })
+        Ok(Installation { runtime, dry_run, insecure, registries })
+    }
+}
+
+impl Installation {
+    /// Fails in a dry run, for a command that has no way to pretend.
+    pub(crate) fn refuse_dry_run(&self, command: &str) -> Result<()> {
+        match self.dry_run {
+            Some(_) => Err(Error::invalid(format!("--dry-run: {command} has none"))
+                .with_help("it is for run, play and the wrappers; nothing has been changed")),
+            None => Ok(()),
+        }
     }
 }
 
 impl Options {
+    /// rkt's configuration directories, strongest first.
+    fn rkt_directories(&self) -> impl Iterator<Item = &Path> {
+        let local = self.local_config.as_deref().unwrap_or(Path::new("/etc/rkt"));
+        let system = self.system_config.as_deref().unwrap_or(Path::new("/usr/lib/rkt"));
+        self.user_config.as_deref().into_iter().chain([local, system])
+    }
+
     fn cni_paths(&self) -> CniPaths {
         let mut paths = self.cni.clone();
         if paths.conf_dirs.is_empty() {
@@ -141,18 +163,6 @@ impl Options {
     fn report_idle_flags(&self) {
         if self.trust_keys {
             report::note("--trust-keys-from-https has no effect: images are checked by digest");
-        }
-        if self.system_config.is_some() {
-            report::note("--system-config has no effect: podrun reads --config");
-        }
-        let directories = [("local", &self.local_config), ("user", &self.user_config)];
-        for (name, _) in directories.iter().filter(|(_, dir)| dir.is_some()) {
-            match self.cni.conf_dirs.is_empty() {
-                true => report::note(format_args!("--{name}-config: only its net.d has an effect")),
-                false => report::note(format_args!(
-                    "--{name}-config has no effect beside --cni-conf-dir"
-                )),
-            }
         }
     }
 }

@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use podrun_runtime::image::Image;
-use podrun_runtime::spec::Pod;
-use podrun_runtime::{Error, Result, RunOptions};
+use podrun_runtime::spec::{Origin, Pod};
+use podrun_runtime::{Error, ErrorKind, Result, RunOptions};
 
 use super::{Installation, dry_run, image, output};
 
@@ -62,11 +62,22 @@ pub(crate) fn launch(
         return dry_run::show(installation, requests, format);
     }
     let runtime = &installation.runtime;
-    requests.iter().try_for_each(|request| runtime.check(&request.pod))?;
+    for Request { pod, .. } in &requests {
+        // A kubelet lists a pod whose host path is missing, and so does podrun. If even that cannot be
+        // done, the first error is still the one to tell.
+        let is_listed =
+            |error: &Error| pod.origin == Origin::Manifest && error.kind() == ErrorKind::NotFound;
+        runtime.check(pod).inspect_err(|error| {
+            _ = is_listed(error).then(|| runtime.record_failure(pod, error))
+        })?;
+    }
     let pods: Result<Vec<_>> =
         requests.into_iter().map(|request| request.fetch(installation)).collect();
     let pods = pods?;
     if mode.detach {
+        if pods.len() > 1 {
+            pods.iter().try_for_each(|(pod, images)| runtime.verify(pod, images))?;
+        }
         for (pod, images) in pods {
             output::print(&runtime.spawn(pod, &images, mode.options.clone())?.record().id)?;
         }
@@ -74,6 +85,6 @@ pub(crate) fn launch(
     }
     match <[_; 1]>::try_from(pods) {
         Ok([(pod, images)]) => Err(runtime.run(pod, &images, mode.options)),
-        Err(_) => Err(Error::invalid("several pods need --detach")),
+        Err(pods) => runtime.run_all(&pods, &mode.options).map(ExitCode::from),
     }
 }

@@ -1,5 +1,6 @@
 //! The command line: global flags, the choice of a command, and the commands on existing pods.
 
+mod check;
 mod config;
 pub(crate) mod dry_run;
 pub(crate) mod duration;
@@ -7,14 +8,16 @@ pub(crate) mod globals;
 pub(crate) mod image;
 mod installation;
 mod launch;
+mod manuals;
 pub(crate) mod output;
+mod pods;
 mod tree;
 
 use std::path::Path;
 use std::process::ExitCode;
 
 pub(crate) use globals::Globals;
-pub(crate) use installation::{DryRun, Installation};
+pub(crate) use installation::{DryRun, Insecure, Installation};
 pub(crate) use launch::{Mode, Request, launch};
 use podrun_runtime::{Error, Result};
 
@@ -44,7 +47,7 @@ pub(crate) fn dispatch(mut words: Vec<String>) -> Result<ExitCode> {
         "wrapper" => wrapper::main,
         "agent" => agent::main,
         word if tree::parses(word) => return tree::main(words),
-        _ => return rkt::main(words),
+        _ => return tree::refuse_misspelling(&words, at).and_then(|()| rkt::main(words)),
     };
     let rest = words.split_off(at + 1);
     words.pop();
@@ -58,6 +61,12 @@ pub(crate) fn dispatch(mut words: Vec<String>) -> Result<ExitCode> {
 pub(crate) fn usage(error: clap::Error) -> ExitCode {
     let _ = error.print();
     ExitCode::from(if error.use_stderr() { 254 } else { 0 })
+}
+
+/// Does `action` for every item, even after a failure, and reports each that fails.
+fn for_each<T>(items: &[T], action: impl Fn(&T) -> Result<()>) -> Result<ExitCode> {
+    let failures = items.iter().filter_map(|item| action(item).err()).inspect(Error::report);
+    Ok(failures.fold(ExitCode::SUCCESS, |_, error| error.exit_status().into()))
 }
 
 /// The candidate that `word` is most likely a misspelling of.

@@ -1,12 +1,13 @@
 //! The commands that clap parses, and the tree of all commands for help, manuals and completions.
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use podrun_runtime::Result;
+use podrun_runtime::{Context, Error, Result, report};
 
-use super::{Globals, image, usage};
-use crate::{agent, kube, rkt, wrapper};
+use super::{Globals, check, image, manuals, nearest, output, pods, usage};
+use crate::{agent, cri, kube, migrate, rkt, wrapper};
 
 /// Runs the containers that a node needs before, beneath and beside Kubernetes, with no daemon
 #[derive(Parser)]
@@ -28,14 +29,60 @@ struct Line {
 #[derive(Subcommand)]
 enum Command {
     Play(kube::Play),
+    #[command(flatten)]
+    Pods(pods::Command),
     Fetch(image::Fetch),
     #[command(subcommand)]
     Image(image::Command),
+    Migrate(migrate::Migrate),
+    Check(check::Check),
+    /// Print the version
+    #[command(hide = true)]
+    Version,
+    /// No effect: images are checked against their digests
+    #[command(hide = true)]
+    Trust {
+        #[arg(allow_hyphen_values = true)]
+        _keys: Vec<String>,
+    },
+    /// Write the manual pages and the shell completions
+    #[command(hide = true)]
+    WriteManuals {
+        share: PathBuf,
+    },
 }
 
 /// Whether [`main`] takes the command with this name.
 pub(super) fn parses(name: &str) -> bool {
     name == "help" || Command::has_subcommand(name)
+}
+
+/// `run` may be left out, so a misspelt command would be pulled from Docker Hub and run as root. Fails
+/// if the word `at` is bare, and close to a command or one of rkt's that podrun lacks.
+pub(super) fn refuse_misspelling(words: &[String], at: usize) -> Result<()> {
+    const COMMANDS: &str = "run prepare run-prepared bundle play list status logs stats enter stop rm gc \
+                            fetch image migrate check wrapper agent help version";
+    let word = words[at].as_str();
+    let alias = match word {
+        "ps" | "ls" => Some("list"),
+        "pull" => Some("fetch"),
+        "images" => Some("image list"),
+        "exec" | "attach" => Some("enter"),
+        "kill" => Some("stop"),
+        "api-service" | "metadata-service" | "cat-manifest" | "config" | "export" | "app" => {
+            Some("help")
+        }
+        _ => None,
+    };
+    let near = || {
+        nearest(word, COMMANDS.split(' '))
+            .filter(|_| word.chars().all(|c| c.is_ascii_alphabetic() || c == '-'))
+    };
+    match alias.or_else(near).filter(|command| *command != word) {
+        Some(command) => Err(Error::invalid(format!("there is no command {word:?}"))
+            .with_help(format!("did you mean `podrun {command}`? For an image of that name, write `podrun run {word}`"))),
+        None => Ok(()),
+    }
 }
 
 /// Every command, with those that read their own words.
@@ -54,6 +101,19 @@ pub(super) fn main(words: Vec<String>) -> Result<ExitCode> {
     let installation = &line.globals.load()?;
     match line.command {
         Command::Play(command) => command.run(installation),
+        Command::Pods(command) => command.run(installation),
+        Command::Migrate(command) => command.run(),
+        Command::Check(command) => command.run(installation),
+        Command::Version => {
+            output::write(whole().render_version().as_bytes()).map(|()| ExitCode::SUCCESS)
+        }
+        Command::Trust { .. } => {
+            report::note("trust has no effect: images are checked against their digests");
+            Ok(ExitCode::SUCCESS)
+        }
+        Command::WriteManuals { share } => manuals::write([whole(), cri::Args::command()], &share)
+            .map(|()| ExitCode::SUCCESS)
+            .context(|| format!("cannot write to {}", share.display())),
         Command::Fetch(command) => command.run(installation),
         Command::Image(command) => command.run(installation),
     }

@@ -146,8 +146,7 @@ impl Transport {
 }
 
 fn authorities(registries: &Registries) -> Result<Vec<Certificate<'static>>> {
-    let native = rustls_native_certs::load_native_certs().certs;
-    let mut all: Vec<_> = native.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
+    let mut all = crate::tls::host_authorities();
     for path in &registries.ca_files {
         let pem = std::fs::read(path).context(|| format!("cannot read {}", path.display()))?;
         let before = all.len();

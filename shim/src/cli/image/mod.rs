@@ -1,45 +1,88 @@
-//! `podrun image` and `podrun fetch`.
+//! Images on the command line: the flags about registries, and the one way to get an image.
 
-use std::process::ExitCode;
+mod commands;
+mod listing;
+mod progress;
 
-use podrun_runtime::Result;
-use podrun_runtime::image::Image;
+use std::path::PathBuf;
 
-use super::Installation;
-use super::globals::Flag;
+pub(crate) use commands::{Command, Fetch};
+pub(super) use listing::short_id;
+pub(crate) use podrun_runtime::image::PullPolicy;
+use podrun_runtime::image::{Credentials, Image, Keyring, PullOptions, Registries};
+use podrun_runtime::{Error, Result};
+
+use self::progress::Reporter;
+use super::globals::{Flag, Value, path};
+use super::{Installation, duration};
 
 /// The global flags that concern registries.
-pub(super) const FLAGS: &[Flag] = &[];
+pub(super) const FLAGS: &[Flag] = &[
+    Flag {
+        name: "registry-mirror",
+        value: Value::List("HOST=URL"),
+        help: "Another server for a registry's images. Mirrors are tried in order, then the registry",
+        apply: |options, text| text.parse().map(|mirror| options.registries.mirrors.push(mirror)),
+    },
+    Flag {
+        name: "registry-ca",
+        value: Value::List("FILE"),
+        help: "Certificate authorities to trust for registries, besides the host's",
+        apply: |options, text| file(text).map(|file| options.registries.ca_files.push(file)),
+    },
+    Flag {
+        name: "registry-auth",
+        value: Value::List("FILE"),
+        help: "Credentials in Docker's format, searched before Podman's, Docker's and rkt's files",
+        apply: |options, text| file(text).map(|file| options.registries.auth_files.push(file)),
+    },
+    Flag {
+        name: "registry-timeout",
+        value: Value::One("TIME"),
+        help: "How long a registry may send nothing [default: 30s]",
+        apply: |options, text| match duration::parse(text)? {
+            time if time.is_zero() => Err(Error::invalid("the time must be more than zero")),
+            time => Ok(options.registries.stall_timeout = Some(time)),
+        },
+    },
+];
 
-/// What those flags say.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Registry {}
+fn file(text: &str) -> Result<PathBuf> {
+    Some(path(text)?)
+        .filter(|path| !path.is_dir())
+        .ok_or_else(|| Error::invalid(format!("{text} is a directory")))
+}
 
 /// How to get one image.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Pull {}
+pub(crate) struct Pull {
+    pub(crate) policy: PullPolicy,
+    /// They displace all others.
+    pub(crate) credentials: Option<Credentials>,
+    pub(crate) secrets: Vec<Keyring>,
+}
 
 /// The image with this name, pulled if `pull` says so.
-pub(crate) fn get(_installation: &Installation, _name: &str, _pull: &Pull) -> Result<Image> {
-    unimplemented!()
-}
-
-/// Pull images
-#[derive(clap::Args)]
-pub(crate) struct Fetch {}
-
-impl Fetch {
-    pub(crate) fn run(self, _installation: &Installation) -> Result<ExitCode> {
-        unimplemented!()
+pub(crate) fn get(installation: &Installation, name: &str, pull: &Pull) -> Result<Image> {
+    let runtime = &installation.runtime;
+    runtime.settings().policy.admit_image(name)?;
+    let store = runtime.images()?;
+    if pull.policy != PullPolicy::Update
+        && let Some(image) = store.find(name)?
+    {
+        return Ok(image);
     }
-}
-
-/// Manage stored images
-#[derive(clap::Subcommand)]
-pub(crate) enum Command {}
-
-impl Command {
-    pub(crate) fn run(self, _installation: &Installation) -> Result<ExitCode> {
-        unimplemented!()
+    if pull.policy != PullPolicy::Never || name.starts_with(['/', '.']) || name.ends_with(".aci") {
+        runtime.create()?;
     }
+    let (reporter, registries): (_, &Registries) =
+        (Reporter::new(name, true), &installation.registries);
+    let options = PullOptions {
+        policy: pull.policy,
+        registries,
+        credentials: pull.credentials.as_ref(),
+        secrets: &pull.secrets,
+        progress: &|progress| reporter.show(progress),
+    };
+    store.get(name, options)
 }

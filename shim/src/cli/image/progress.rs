@@ -1,0 +1,103 @@
+//! Shows a pull: as bars on a terminal, as plain lines in a journal, and to systemd.
+
+use std::collections::BTreeMap;
+use std::io::IsTerminal;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use podrun_runtime::image::{Locator, Progress};
+use podrun_runtime::{notify, report};
+
+use crate::cli::output::{bytes, printable};
+
+/// Each message to systemd buys two minutes, which outlasts any pause between retries.
+const EXTENSION: &str = "120000000";
+
+pub(super) struct Reporter {
+    name: String,
+    /// On a terminal.
+    bars: Option<MultiProgress>,
+    /// Whether to write lines where there is no terminal.
+    is_talkative: bool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    layers: BTreeMap<usize, ProgressBar>,
+    notified: Option<Instant>,
+    has_waited: bool,
+}
+
+impl Reporter {
+    pub(super) fn new(name: &str, is_talkative: bool) -> Self {
+        // A URL's query may be a signature.
+        let name = name.parse().map_or_else(|_| printable(name), |it: Locator| it.to_string());
+        let bars = std::io::stderr().is_terminal().then(MultiProgress::new);
+        Self { name, bars, is_talkative, state: Mutex::default() }
+    }
+
+    pub(super) fn show(&self, progress: Progress<'_>) {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let name = &self.name;
+        match progress {
+            Progress::Asking(host) => self.say(format!("pulling {name} from {host}")),
+            Progress::Waiting if !std::mem::replace(&mut state.has_waited, true) => {
+                self.say(format!("waiting for another pull of {name}"));
+            }
+            Progress::Retrying(cause) => {
+                self.say(format!("warning: {name}: {cause}; trying again"))
+            }
+            Progress::Queued { layer, label, size } => {
+                drop(state.layers.insert(layer, self.bar(label, size)))
+            }
+            Progress::Read { layer, bytes } => {
+                state.layers.get(&layer).iter().for_each(|bar| bar.set_position(bytes))
+            }
+            Progress::Unpacked { layer } => {
+                if let Some(bar) = state.layers.get(&layer).inspect(|bar| bar.abandon())
+                    && self.bars.is_none()
+                {
+                    self.say(format!("layer {}: {}", bar.prefix(), bytes(bar.position())));
+                }
+            }
+            Progress::Waiting | Progress::Flushing => {}
+        }
+        if state.notified.is_none_or(|last| last.elapsed() >= Duration::from_secs(1)) {
+            state.notified = Some(Instant::now());
+            let done: u64 = state.layers.values().map(ProgressBar::position).sum();
+            let all: u64 = state.layers.values().filter_map(ProgressBar::length).sum();
+            let status = format!("Pulling {name}: {} of {}", bytes(done), bytes(all.max(done)));
+            notify::send(&[("STATUS", &status), ("EXTEND_TIMEOUT_USEC", EXTENSION)]);
+        }
+    }
+
+    fn bar(&self, label: &str, size: Option<u64>) -> ProgressBar {
+        let template = match size {
+            Some(_) => "{prefix} [{bar:30}] {binary_bytes} of {binary_total_bytes}",
+            None => "{prefix} {binary_bytes}",
+        };
+        let style =
+            ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+        let bar = ProgressBar::with_draw_target(size, ProgressDrawTarget::hidden());
+        let bar = bar.with_style(style.progress_chars("=> ")).with_prefix(label.to_owned());
+        self.bars.as_ref().map_or(bar.clone(), |bars| bars.add(bar))
+    }
+
+    fn say(&self, line: String) {
+        match &self.bars {
+            Some(bars) => bars.suspend(|| report::line(line)),
+            None if self.is_talkative => report::line(line),
+            None => {}
+        }
+    }
+}
+
+impl Drop for Reporter {
+    fn drop(&mut self) {
+        if self.state.get_mut().is_ok_and(|state| state.notified.is_some()) {
+            notify::send(&[("STATUS", "")]);
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! A container's mounts and devices.
+
+use k8s_cri::v1;
+use podrun_runtime::Result;
+use podrun_runtime::spec::{Device, HostPathType, Mount, Propagation, ReadOnly, Source};
+
+use super::{absolute, invalid, known, parsed, refuse};
+use crate::cri::notes;
+
+/// `selinux_relabel` asks for the container's label, and podrun's containers have none.
+pub(super) fn mount(mount: &v1::Mount) -> Result<Mount> {
+    refuse(mount.image.is_some(), "image", "image volumes")?;
+    let mapped = !mount.uid_mappings.is_empty() || !mount.gid_mappings.is_empty();
+    refuse(mapped, "uidMappings", "user namespaces")?;
+    let propagation = match known(mount.propagation, "propagation")? {
+        v1::MountPropagation::PropagationPrivate => Propagation::None,
+        v1::MountPropagation::PropagationHostToContainer => Propagation::HostToContainer,
+        v1::MountPropagation::PropagationBidirectional => Propagation::Bidirectional,
+    };
+    let read_only = match (mount.readonly, mount.recursive_read_only, propagation) {
+        (false, false, _) => ReadOnly::No,
+        (true, false, _) => ReadOnly::Top,
+        (true, true, Propagation::None) => ReadOnly::Recursive,
+        (_, true, _) => {
+            return Err(invalid(
+                "recursive_read_only",
+                "it needs readonly, and private propagation",
+            ));
+        }
+    };
+    // A kubelet leaves it to the runtime to make a hostPath that has no type.
+    let path = absolute(&mount.host_path, "host_path")?;
+    let source = Source::Host { path, expect: HostPathType::AnyOrCreate };
+    let target = parsed(&mount.container_path, "container_path")?;
+    Ok(Mount { read_only, propagation, ..Mount::new(format!("mount at {target}"), source, target) })
+}
+
+pub(super) fn note(mount: v1::Mount) -> notes::Mount {
+    notes::Mount {
+        container_path: mount.container_path,
+        host_path: mount.host_path,
+        readonly: mount.readonly,
+        recursive_read_only: mount.recursive_read_only,
+        selinux_relabel: mount.selinux_relabel,
+        propagation: mount.propagation,
+    }
+}
+
+pub(super) fn device(device: &v1::Device) -> Result<Device> {
+    let access = match device.permissions.as_str() {
+        "" => "rwm",
+        letters if letters.chars().all(|letter| "rwm".contains(letter)) => letters,
+        other => {
+            return Err(invalid("permissions", format_args!("{other:?} is not made of r, w and m")));
+        }
+    };
+    Ok(Device {
+        source: absolute(&device.host_path, "host_path")?,
+        target: parsed(&device.container_path, "container_path")?,
+        access: access.to_owned(),
+    })
+}

@@ -1,0 +1,103 @@
+//! Finding manifest files, and reading them as text.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use podrun_runtime::{Context, Error, Result};
+
+use super::document::Manifest;
+
+/// Reads files, the manifests in directories, and standard input for `-`. What cannot be read is
+/// returned beside the rest.
+pub(super) fn read_all(paths: &[PathBuf]) -> (Vec<Manifest>, Vec<Error>) {
+    let (mut manifests, mut errors) = (Vec::new(), Vec::new());
+    for path in paths {
+        let outcomes = if path == Path::new("-") {
+            vec![decode("<stdin>", io::stdin().lock())]
+        } else if path.is_dir() {
+            list(path).map_or_else(
+                |error| vec![Err(error)],
+                |files| files.iter().map(|file| read(file)).collect(),
+            )
+        } else {
+            vec![read(path)]
+        };
+        for outcome in outcomes {
+            match outcome {
+                Ok(manifest) => manifests.push(manifest),
+                Err(error) => errors.push(error),
+            }
+        }
+    }
+    (manifests, errors)
+}
+
+/// The manifests directly in `dir`, by name. A link that leads nowhere counts, so that it is
+/// reported; a pipe does not, since opening it could wait for ever.
+pub(super) fn list(dir: &Path) -> Result<Vec<PathBuf>> {
+    let entries = fs::read_dir(dir).and_then(Iterator::collect::<io::Result<Vec<_>>>);
+    let mut files: Vec<PathBuf> = entries
+        .context(|| format!("cannot read {}", dir.display()))?
+        .iter()
+        .filter(|entry| is_manifest(&entry.file_name()))
+        .map(fs::DirEntry::path)
+        .filter(|path| path.metadata().map_or(true, |metadata| metadata.is_file()))
+        .collect();
+    files.sort();
+    Ok(files)
+}
+
+/// Editors' and package managers' spare copies are hidden, or end in something else.
+pub(super) fn is_manifest(name: &OsStr) -> bool {
+    let extension = Path::new(name).extension().unwrap_or_default();
+    !name.as_bytes().starts_with(b".")
+        && ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+/// Reads one file.
+pub(super) fn read(path: &Path) -> Result<Manifest> {
+    let name = path.display().to_string();
+    let file = File::open(path).context(|| format!("cannot read {name}"))?;
+    decode(&name, file)
+}
+
+pub(super) fn decode(name: &str, reader: impl Read) -> Result<Manifest> {
+    crate::text::decode(name, reader).map(|text| Manifest::parse(name, text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_finished_manifests_are_read_from_a_directory() {
+        for name in ["a.yaml", "a.b.yml", "a.json", "A.YAML"] {
+            assert!(is_manifest(name.as_ref()), "{name}");
+        }
+        for name in [
+            ".a.yaml.swp",
+            ".a.yaml",
+            ".#a.yaml",
+            "#a.yaml#",
+            "a.yaml~",
+            "a.yaml.tmp",
+            "a.yaml.dpkg-old",
+            "4913",
+            "README.md",
+        ] {
+            assert!(!is_manifest(name.as_ref()), "{name}");
+        }
+    }
+
+    #[test]
+    fn what_is_not_text_is_refused_with_its_line() {
+        let error = |bytes: &[u8]| decode("f", bytes).unwrap_err().to_string();
+        assert_eq!(error(b"a: b\nc: \xe9\n"), "f:2: this is not UTF-8 text");
+        assert_eq!(error(b"a\0:\0"), "f:1: this is not UTF-8 text");
+        let endless = decode("f", io::repeat(b' ')).unwrap_err();
+        assert_eq!(endless.to_string(), "f is larger than 8 MiB");
+    }
+}

@@ -1,0 +1,55 @@
+//! An object's `metadata`.
+
+use std::collections::BTreeMap;
+
+use podrun_runtime::spec::PodName;
+
+use super::document::{Field, Object};
+use super::names;
+
+/// What an API server adds to an object.
+const BOOKKEEPING: &[&str] = &[
+    "clusterName",
+    "creationTimestamp",
+    "deletionGracePeriodSeconds",
+    "deletionTimestamp",
+    "finalizers",
+    "generation",
+    "managedFields",
+    "ownerReferences",
+    "resourceVersion",
+    "selfLink",
+    "uid",
+];
+
+/// The parts of `metadata` that a pod can see.
+#[derive(Clone, Debug)]
+pub(super) struct Metadata<'a> {
+    pub(super) labels: BTreeMap<&'a str, &'a str>,
+    pub(super) annotations: BTreeMap<&'a str, Field<'a>>,
+}
+
+impl<'a> Metadata<'a> {
+    /// Reads everything but the identity.
+    pub(super) fn read(metadata: &Object<'a>) -> Self {
+        metadata.skip(BOOKKEEPING);
+        metadata.skip(&["name", "generateName", "namespace"]);
+        let labels = metadata.get("labels").map().into_iter();
+        let annotations = metadata.get("annotations").map().into_iter();
+        Self {
+            labels: labels.map(|(key, value)| (key, value.any_text().unwrap_or(""))).collect(),
+            annotations: annotations.inspect(|(_, value)| _ = value.any_text()).collect(),
+        }
+    }
+}
+
+/// An object's namespace and name. With no server to add a suffix, `generateName` is the name.
+pub(super) fn identity(metadata: &Object<'_>, default_namespace: &str) -> Option<PodName> {
+    let namespace = metadata.get("namespace").parsed(names::label).unwrap_or(default_namespace);
+    let prefix = metadata.get("generateName");
+    let name = match prefix.has_content() && !metadata.get("name").has_content() {
+        true => prefix.parsed(|text| names::subdomain(text.trim_end_matches(['-', '.']))),
+        false => metadata.require("name").parsed(names::subdomain),
+    };
+    Some(PodName { namespace: namespace.to_owned(), name: name?.to_owned() })
+}

@@ -1,0 +1,179 @@
+//! A pod's `volumes`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use podrun_runtime::spec::{HostPathType, Name, Source, Volume, VolumeKind};
+
+use super::container::Member;
+use super::{Context, files, is_new};
+use crate::kube::config::ConfigKind;
+use crate::kube::document::{Field, Object};
+use crate::kube::names;
+
+/// Every source that a volume can have. podrun honours those up to `projected`.
+const SOURCES: &[&str] = &[
+    "hostPath",
+    "emptyDir",
+    "configMap",
+    "secret",
+    "downwardAPI",
+    "projected",
+    "awsElasticBlockStore",
+    "azureDisk",
+    "azureFile",
+    "cephfs",
+    "cinder",
+    "csi",
+    "ephemeral",
+    "fc",
+    "flexVolume",
+    "flocker",
+    "gcePersistentDisk",
+    "gitRepo",
+    "glusterfs",
+    "image",
+    "iscsi",
+    "nfs",
+    "persistentVolumeClaim",
+    "photonPersistentDisk",
+    "portworxVolume",
+    "quobyte",
+    "rbd",
+    "scaleIO",
+    "storageos",
+    "vsphereVolume",
+];
+
+const HOST_PATH_TYPES: &[(&str, HostPathType)] = &[
+    ("DirectoryOrCreate", HostPathType::DirectoryOrCreate),
+    ("Directory", HostPathType::Directory),
+    ("FileOrCreate", HostPathType::FileOrCreate),
+    ("File", HostPathType::File),
+    ("Socket", HostPathType::Socket),
+    ("CharDevice", HostPathType::CharDevice),
+    ("BlockDevice", HostPathType::BlockDevice),
+];
+
+/// A volume, as a mount needs to know it.
+pub(super) struct Declared {
+    pub(super) source: Source,
+    /// Its name and place, for the core's messages.
+    pub(super) label: String,
+    /// Volumes of files cannot be written to, whatever a mount says.
+    pub(super) read_only: bool,
+}
+
+/// A pod's volumes.
+#[derive(Default)]
+pub(super) struct Volumes<'a> {
+    /// `None` for one that gives no mount.
+    pub(super) declared: BTreeMap<&'a str, Option<Declared>>,
+    own: Vec<Volume>,
+}
+
+enum Content {
+    Host(Source),
+    Own(VolumeKind),
+}
+
+impl<'a> Volumes<'a> {
+    /// Reads those that a container mounts. Like a kubelet, it asks nothing of the others.
+    pub(super) fn read(context: &Context<'a>, list: &Field<'a>, members: &[Member<'a>]) -> Self {
+        let mounts = members.iter().flat_map(|member| member.object.get("volumeMounts").list());
+        let used: BTreeSet<_> = mounts.filter_map(|mount| mount.peek("name").written()).collect();
+        let (mut volumes, mut seen) = (Self::default(), BTreeSet::new());
+        for volume in list.objects() {
+            let field = volume.require("name");
+            let name = field.parsed(names::member).filter(|n| is_new(&mut seen, n.clone(), &field));
+            let source = volume.optional_choice(SOURCES);
+            let Some(text) = field.written() else { continue };
+            let content = if is_injected_token(context, text, &volume) {
+                None
+            } else if used.contains(text) {
+                content(context, source, members)
+            } else {
+                field.has_no_effect(&format!("unmounted volume {text}"));
+                None
+            };
+            let label = format!("volume {text} ({})", volume.field().place());
+            let declared = name.zip(content).map(|(name, what)| volumes.add(name, what, label));
+            volumes.declared.insert(text, declared);
+        }
+        volumes
+    }
+
+    fn add(&mut self, name: Name, content: Content, label: String) -> Declared {
+        match content {
+            Content::Host(source) => Declared { source, label, read_only: false },
+            Content::Own(kind) => {
+                let read_only = matches!(kind, VolumeKind::Files(_));
+                let mode = if read_only { 0o755 } else { 0o777 };
+                self.own.push(Volume { name: name.clone(), kind, mode, uid: 0, gid: 0 });
+                Declared { source: Source::Volume(name), label, read_only }
+            }
+        }
+    }
+
+    /// The volumes that the sandbox must make. None in memory is larger than the pod's `memory`.
+    pub(super) fn take_own(&mut self, memory: Option<u64>) -> Vec<Volume> {
+        for volume in &mut self.own {
+            if let VolumeKind::Memory { size_limit } = &mut volume.kind {
+                *size_limit = size_limit.iter().copied().chain(memory).min();
+            }
+        }
+        std::mem::take(&mut self.own)
+    }
+}
+
+/// Whether a cluster added this volume to the pod that `kubectl get` printed.
+fn is_injected_token(context: &Context<'_>, name: &str, volume: &Object<'_>) -> bool {
+    let Some((stem, suffix)) = name.rsplit_once('-') else { return false };
+    let secret = volume.field().peek("secret").peek("secretName").written();
+    let projected = stem == "kube-api-access" && volume.field().peek("projected").is_set();
+    let legacy = stem.ends_with("-token") && secret == Some(name);
+    let generated = suffix.len() == 5 && !suffix.contains(['a', 'e', 'i', 'o', 'u']);
+    let injected =
+        generated && (projected || legacy && context.lookup(ConfigKind::Secret, name).is_none());
+    if injected {
+        volume.field().has_no_effect("the service account's token");
+    }
+    injected
+}
+
+fn content<'a>(
+    context: &Context<'a>,
+    source: Option<(&str, Field<'a>)>,
+    members: &[Member<'a>],
+) -> Option<Content> {
+    let Some((kind, field)) = source else {
+        return Some(Content::Own(VolumeKind::Disk { size_limit: None }));
+    };
+    match kind {
+        "hostPath" => host_path(&field.object()).map(Content::Host),
+        "emptyDir" => empty_dir(&field.object()).map(Content::Own),
+        "configMap" | "secret" | "downwardAPI" | "projected" => {
+            let files = files::read(context, kind, &field.object(), members);
+            Some(Content::Own(VolumeKind::Files(files)))
+        }
+        _ => field.fail(
+            "is not supported: podrun has no storage drivers",
+            "put the data in a directory of the host, and use a hostPath volume",
+        ),
+    }
+}
+
+fn host_path(object: &Object<'_>) -> Option<Source> {
+    let expect = object.get("type").one_of(HOST_PATH_TYPES).unwrap_or(HostPathType::AnyOrCreate);
+    Some(Source::Host { path: object.require("path").parsed(names::host_path)?, expect })
+}
+
+fn empty_dir(object: &Object<'_>) -> Option<VolumeKind> {
+    let size_limit = object.get("sizeLimit").quantity().map(|size| size.whole()).filter(|n| *n > 0);
+    let medium = object.get("medium");
+    if medium.written().is_some_and(|medium| medium.starts_with("HugePages")) {
+        let help = "mount a hugetlbfs on the host, and use a hostPath volume";
+        return medium.fail("is not supported: podrun mounts no huge pages", help);
+    }
+    let in_memory = medium.one_of(&[("Memory", VolumeKind::Memory { size_limit })]);
+    Some(in_memory.unwrap_or(VolumeKind::Disk { size_limit }))
+}

@@ -1,0 +1,157 @@
+//! Matches mounts to volumes, once the whole line has been read and again once the images are known.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use podrun_runtime::image::MountPoint;
+use podrun_runtime::spec::{
+    Container, Isolation, Mount, Name, Pod, Propagation, ReadOnly, Source, Target, Volume,
+    VolumeKind,
+};
+use podrun_runtime::{Error, Result};
+
+use super::value::volume::{Kind, MountFlag, VolumeFlag};
+use super::word::cite;
+use crate::cli::nearest;
+
+/// A pod's volumes, and what each of its apps asked to have mounted.
+#[derive(Debug)]
+pub(super) struct Mounts {
+    volumes: BTreeMap<String, VolumeFlag>,
+    /// For each app, strongest first.
+    requests: Vec<Vec<MountFlag>>,
+}
+
+impl Mounts {
+    pub(super) fn new(declared: Vec<VolumeFlag>, requests: Vec<Vec<MountFlag>>) -> Result<Self> {
+        let mut volumes = BTreeMap::new();
+        for volume in declared {
+            if let Some(first) = volumes.insert(volume.name.to_string(), volume) {
+                return Err(Error::invalid("the volume name is declared twice")
+                    .with_help("rename or remove one: a volume can be mounted any number of times")
+                    .about(first.label()));
+            }
+        }
+        Ok(Self { volumes, requests })
+    }
+
+    /// Gives the pod's apps the mounts that they asked for.
+    pub(super) fn attach(&self, pod: &mut Pod) -> Result<()> {
+        for (app, requests) in pod.containers.iter_mut().zip(&self.requests) {
+            for request in requests {
+                app.mounts.push(mount(self.volume(request)?, &request.target, false, app));
+            }
+        }
+        self.declare_empty_volumes(pod);
+        Ok(())
+    }
+
+    /// Fills each app's mount points: with what is mounted there already, with the volume of the
+    /// same name, or with a copy of the image's own directory. Returns notes for the user.
+    pub(super) fn fill(&self, pod: &mut Pod, points: &[Vec<&MountPoint>]) -> Result<Vec<String>> {
+        let mut notes = Vec::new();
+        let apps = pod.containers.iter_mut().zip(&self.requests).zip(points);
+        for (index, ((app, requests), points)) in apps.enumerate() {
+            for (number, point) in points.iter().enumerate() {
+                // A `VOLUME /` asks for nothing that the root file system does not give.
+                let Ok(target) = point.path.parse::<Target>() else { continue };
+                if let Some(at) = app.mounts.iter().position(|mount| mount.target == target) {
+                    if let Some(request) = requests.get(at) {
+                        let made = mount(self.volume(request)?, &target, point.read_only, app);
+                        app.mounts.splice(at..=at, [made]);
+                    }
+                } else if let Some(volume) = self.volumes.get(&point.name) {
+                    app.mounts.push(mount(volume, &target, point.read_only, app));
+                } else {
+                    // No declared volume can have this name, since appc allows no dot.
+                    let name: Name = format!("image.{index}.{number}").parse()?;
+                    notes.push(format!(
+                        "{}: no volume is given for {target:?}, so what is written there ends with \
+                         the pod; declare one named {:?} to keep it",
+                        app.name,
+                        point.name,
+                        target = target.as_str(),
+                    ));
+                    app.mounts.push(copy_of_image(&name, target, point));
+                    let kind = VolumeKind::FromImage;
+                    pod.sandbox.volumes.push(Volume { name, kind, mode: 0o755, uid: 0, gid: 0 });
+                }
+            }
+        }
+        self.declare_empty_volumes(pod);
+        Ok(notes)
+    }
+
+    /// A note for each volume that neither a mount nor a mount point names.
+    pub(super) fn unused(&self, points: &[Vec<&MountPoint>]) -> Vec<String> {
+        let used: BTreeSet<&str> =
+            (self.requests.iter().flatten().map(|mount| mount.volume.as_str()))
+                .chain(points.iter().flatten().map(|point| point.name.as_str()))
+                .collect();
+        (self.volumes.values().filter(|volume| !used.contains(volume.name.as_str())))
+            .map(|volume| format!("{} has no effect: nothing mounts it", volume.label()))
+            .collect()
+    }
+
+    fn volume(&self, request: &MountFlag) -> Result<&VolumeFlag> {
+        let name = request.volume.as_str();
+        self.volumes.get(name).ok_or_else(|| {
+            let help = match nearest(name, self.volumes.keys().map(String::as_str)) {
+                Some(nearest) => format!("did you mean {nearest}?"),
+                None => format!("add --volume {name},kind=host,source=PATH"),
+            };
+            Error::invalid(format!("no volume is named {name}"))
+                .with_help(help)
+                .about(cite(format_args!("--mount {request}"), request.origin))
+        })
+    }
+
+    /// Adds to the sandbox the empty volumes that are mounted, and that it lacks.
+    fn declare_empty_volumes(&self, pod: &mut Pod) {
+        let volumes = &mut pod.sandbox.volumes;
+        let mut known: BTreeSet<Name> = volumes.iter().map(|volume| volume.name.clone()).collect();
+        for mount in pod.containers.iter().flat_map(|app| &app.mounts) {
+            if let Source::Volume(name) = &mount.source
+                && let Some(volume) = self.volumes.get(name.as_str())
+                && let Kind::Empty { mode, uid, gid } = volume.kind
+                && known.insert(name.clone())
+            {
+                let kind = VolumeKind::Disk { size_limit: None };
+                volumes.push(Volume { name: name.clone(), kind, mode, uid, gid });
+            }
+        }
+    }
+}
+
+fn mount(volume: &VolumeFlag, target: &Target, image_only_reads: bool, app: &Container) -> Mount {
+    let fly = app.security.isolation == Isolation::Fly;
+    let read_only = volume.read_only.unwrap_or(image_only_reads);
+    let usual = match (read_only, fly) {
+        // A mount that arrived later would be writable.
+        (true, _) => Propagation::None,
+        (false, true) => Propagation::AsShared,
+        (false, false) => Propagation::InwardAsShared,
+    };
+    let (source, propagation, follow) = match &volume.kind {
+        Kind::Host { source, expect, propagation, follow } => {
+            let source = Source::Host { path: source.clone(), expect: *expect };
+            (source, propagation.unwrap_or(usual), *follow)
+        }
+        Kind::Empty { .. } => (Source::Volume(volume.name.clone()), Propagation::None, false),
+    };
+    Mount {
+        read_only: access(read_only),
+        recursive: volume.recursive.unwrap_or(!fly),
+        propagation,
+        follow,
+        ..Mount::new(volume.label(), source, target.clone())
+    }
+}
+
+fn copy_of_image(name: &Name, target: Target, point: &MountPoint) -> Mount {
+    let mount = Mount::new("the image's volume", Source::Volume(name.clone()), target);
+    Mount { read_only: access(point.read_only), ..mount }
+}
+
+fn access(read_only: bool) -> ReadOnly {
+    if read_only { ReadOnly::Recursive } else { ReadOnly::No }
+}

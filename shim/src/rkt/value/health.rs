@@ -1,0 +1,91 @@
+//! The `--health-*` flags, which become a liveness probe.
+
+use std::time::Duration;
+
+use podrun_runtime::spec::{Action, Http, Probe};
+use podrun_runtime::{Error, Result};
+
+use super::limits;
+use crate::cli::duration;
+
+/// The watchdog's settings.
+#[derive(Debug)]
+pub(crate) struct Health {
+    pub(crate) request: Option<Http>,
+    pub(in crate::rkt) delay: Duration,
+    pub(in crate::rkt) period: Duration,
+    pub(in crate::rkt) timeout: Duration,
+    pub(in crate::rkt) failures: u32,
+}
+
+impl Default for Health {
+    fn default() -> Self {
+        let [delay, period, timeout] = [30, 10, 5].map(Duration::from_secs);
+        Self { request: None, delay, period, timeout, failures: 3 }
+    }
+}
+
+impl Health {
+    /// The probe, if there is an address to ask.
+    pub(crate) fn probe(&self) -> Option<Probe> {
+        let Self { delay, period, timeout, failures, .. } = *self;
+        let action = Action::Http(self.request.clone()?);
+        Some(Probe { action, delay, period, timeout, successes: 1, failures, grace: None })
+    }
+}
+
+pub(crate) fn url(text: &str) -> Result<Http> {
+    let malformed = || {
+        Error::invalid("this is not an http or https URL")
+            .with_help("write it as in http://127.0.0.1:8080/healthz")
+    };
+    let uri: http::Uri = text.parse().map_err(|_| malformed())?;
+    let (tls, usual_port) = match uri.scheme_str() {
+        Some("http") => (false, 80),
+        Some("https") => (true, 443),
+        _ => return Err(malformed()),
+    };
+    let authority = uri.authority().filter(|at| !at.host().is_empty()).ok_or_else(malformed)?;
+    // What is left is empty or a port, unless a user name came first.
+    let port = match authority.as_str().strip_prefix(authority.host()).ok_or_else(malformed)? {
+        "" => usual_port,
+        rest => limits::within(rest.strip_prefix(':').ok_or_else(malformed)?, 1..=u16::MAX)?,
+    };
+    let query = uri.query().map(|query| format!("?{query}")).unwrap_or_default();
+    let host = Some(authority.host().trim_matches(['[', ']']).to_owned());
+    Ok(Http { tls, host, port, path: format!("{}{query}", uri.path()), headers: Vec::new() })
+}
+
+/// A duration, where a bare number is seconds as it is in a manifest's probe.
+pub(in crate::rkt) fn time(text: &str) -> Result<Duration> {
+    let seconds = text.parse::<u32>().map(|seconds| Duration::from_secs(seconds.into()));
+    seconds.or_else(|_| duration::parse(text))
+}
+
+/// A duration that is not zero.
+pub(in crate::rkt) fn span(text: &str) -> Result<Duration> {
+    Some(time(text)?)
+        .filter(|time| *time >= Duration::from_millis(1))
+        .ok_or_else(|| Error::invalid("the time must be 1ms at least"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn urls() {
+        for (text, tls, host, port, path) in [
+            ("http://127.0.0.1:8/healthz", false, "127.0.0.1", 8, "/healthz"),
+            ("https://[::1]/a?b=c", true, "::1", 443, "/a?b=c"),
+            ("http://localhost", false, "localhost", 80, "/"),
+        ] {
+            let http = url(text).unwrap();
+            assert_eq!((http.tls, http.host.unwrap().as_str()), (tls, host));
+            assert_eq!((http.port, http.path.as_str()), (port, path));
+        }
+        for text in ["", "localhost:80", "ftp://a", "http://", "http://a:70000", "http://u@a"] {
+            assert!(url(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Users, capabilities and system call filters.
+
+use nix::errno::Errno;
+use podrun_runtime::spec::{Capabilities, Capability, Id, Seccomp};
+use podrun_runtime::{Error, ErrorKind, Result};
+
+use super::limits;
+use crate::rkt::word::not_one_of;
+
+/// A user or a group: a number, a path whose owner is meant, or a name.
+pub(in crate::rkt) fn id(text: &str) -> Result<Id> {
+    if text.starts_with('/') {
+        Ok(Id::OwnerOf(text.into()))
+    } else if text.contains(':') {
+        Err(Error::invalid("a name holds no `:`").with_help("give --user and --group apart"))
+    } else if text.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit()) {
+        number(text).map(Id::Number)
+    } else {
+        Ok(Id::Name(text.to_owned()))
+    }
+}
+
+/// The last number is left out: to the kernel it means "do not change", which would leave root.
+pub(crate) fn number(text: &str) -> Result<u32> {
+    limits::within(text, 0..=u32::MAX - 1)
+}
+
+pub(in crate::rkt) fn numbers(text: &str) -> Result<Vec<u32>> {
+    text.split(',').map(number).collect()
+}
+
+pub(in crate::rkt) fn retain(capabilities: &mut Capabilities, text: &str) -> Result<()> {
+    capabilities.drop_all = true;
+    list(text).map(|list| capabilities.add = list)
+}
+
+pub(in crate::rkt) fn remove(capabilities: &mut Capabilities, text: &str) -> Result<()> {
+    list(text).map(|list| capabilities.drop.extend(list))
+}
+
+fn list(text: &str) -> Result<Vec<Capability>> {
+    let capability = |name: &str| {
+        serde_json::from_value(name.into()).map_err(|_| {
+            Error::invalid(format!("there is no capability {name:?}"))
+                .with_help("use the names in capabilities(7), such as CAP_NET_ADMIN")
+        })
+    };
+    text.split(',').filter(|name| !name.is_empty()).map(capability).collect()
+}
+
+/// `mode=retain|remove[,errno=NAME],CALL,...`, where a call may be one of rkt's `@` sets.
+pub(in crate::rkt) fn seccomp(text: &str) -> Result<Seccomp> {
+    let (mut mode, mut errno, mut sets, mut calls) = (None, None, Vec::new(), Vec::new());
+    for item in text.split(',') {
+        match item.split_once('=') {
+            Some(("mode", value)) => mode = Some(value),
+            Some(("errno", name)) => errno = Some(error_number(name)?),
+            Some((key, _)) => return Err(not_one_of("key", key, &["mode", "errno"])),
+            None if item.starts_with('@') => sets.push(item),
+            None if item.is_empty() => return Err(Error::invalid("a system call's name is empty")),
+            None => calls.push(item.to_owned()),
+        }
+    }
+    if sets.is_empty() && calls.is_empty() {
+        return Err(Error::invalid("no system call is named"));
+    }
+    let usual = |set: &str, list| {
+        let name = set.strip_prefix("@docker/").or(set.strip_prefix("@rkt/"));
+        name == Some(list)
+    };
+    match mode {
+        Some("retain") if sets.contains(&"@appc.io/all") => return Ok(Seccomp::Unconfined),
+        // podrun's own filter stands in for the usual lists, and nothing can be added to it.
+        Some("retain") if calls.is_empty() => sets.retain(|set| !usual(set, "default-whitelist")),
+        Some("retain") => {}
+        Some("remove") => sets.retain(|set| !usual(set, "default-blacklist") && *set != EMPTY),
+        Some(other) => return Err(not_one_of("mode", other, &["retain", "remove"])),
+        None => return Err(Error::invalid("no mode is given").with_help("add mode=retain")),
+    }
+    match (sets.first(), mode) {
+        (Some(set), _) => Err(Error::new(ErrorKind::Unsupported, format!("cannot expand {set}"))
+            .with_help("name each system call")),
+        (None, _) if calls.is_empty() => Ok(Seccomp::Default),
+        (None, Some("retain")) => Ok(Seccomp::Retain { calls, errno }),
+        (None, _) => Ok(Seccomp::Remove { calls, errno }),
+    }
+}
+
+const EMPTY: &str = "@appc.io/empty";
+
+fn error_number(name: &str) -> Result<u32> {
+    const LAST: u16 = 133;
+    let known = match name {
+        "ENOTSUP" => "EOPNOTSUPP",
+        "EWOULDBLOCK" => "EAGAIN",
+        name => name,
+    };
+    (1..=LAST)
+        .find(|number| format!("{:?}", Errno::from_raw((*number).into())) == known)
+        .map(u32::from)
+        .ok_or_else(|| {
+            Error::invalid(format!("there is no error {name:?}")).with_help("name one as in EPERM")
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn filters() {
+        let calls = vec!["chown".to_owned()];
+        for (text, filter) in [
+            ("mode=retain,chown", Seccomp::Retain { calls: calls.clone(), errno: None }),
+            (
+                "errno=ENOTSUP,mode=remove,@docker/default-blacklist,chown",
+                Seccomp::Remove { calls, errno: Some(95) },
+            ),
+            ("mode=retain,@appc.io/all", Seccomp::Unconfined),
+            ("mode=retain,@docker/default-whitelist", Seccomp::Default),
+            ("mode=remove,@appc.io/empty", Seccomp::Default),
+        ] {
+            assert_eq!(seccomp(text).unwrap(), filter, "{text}");
+        }
+        for text in [
+            "chown",
+            "mode=retain",
+            "mode=keep,chown",
+            "mode=remove,errno=1,chown",
+            "mode=remove,@systemd/mount",
+            "mode=retain,@docker/default-whitelist,mount",
+        ] {
+            assert!(seccomp(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn users() {
+        assert_eq!(id("7").unwrap(), Id::Number(7));
+        assert_eq!(id("www").unwrap(), Id::Name("www".into()));
+        assert_eq!(id("/srv").unwrap(), Id::OwnerOf("/srv".into()));
+        for text in ["", "-1", "4294967295", "1:1"] {
+            assert!(id(text).is_err(), "{text}");
+        }
+    }
+}
