@@ -40,7 +40,8 @@ impl Kind {
         }
     }
 
-    fn current(self) -> Result<OwnedFd> {
+    /// The one that this process is in.
+    pub(crate) fn current(self) -> Result<OwnedFd> {
         let path = format!("/proc/self/ns/{}", self.name());
         File::open(&path).map(Into::into).context(|| format!("cannot open {path}"))
     }

@@ -9,6 +9,7 @@ mod kube;
 mod network;
 mod policy;
 mod rkt;
+mod support;
 mod systemd;
 
 fn main() -> std::process::ExitCode {

@@ -72,7 +72,7 @@ impl Followed {
             }
             let path = HostPath::of(&self.bind, policy);
             path.map_or(Ok(()), |path| path.judge(walk.as_fd(), Path::new("")))?;
-            let tree = Tree::clone_of(&self.bind, walk.as_fd())?;
+            let tree = Tree::clone_of(&self.bind, walk.as_fd(), walk.kind)?;
             Kind::Mount.visit(&container.pidfd, || {
                 self.swap(tree.mount.as_fd()).context(|| "cannot mount it")
             })

@@ -1,8 +1,8 @@
-//! Clones each bind's source as a detached tree, with its final propagation and access.
+//! Each bind's source: opened and judged by the supervisor, and cloned by the container's process.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use rustix::fs::FileType;
+use rustix::fs::{FileType, Mode, OFlags};
 use rustix::mount::OpenTreeFlags;
 
 use super::Followed;
@@ -12,14 +12,15 @@ use crate::host::MountTable;
 use crate::host::source::{HostPath, descend, kind_of};
 use crate::image::Image;
 use crate::plan::{Bind, Supply};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, Volumes};
 use crate::spec::{Propagation, ReadOnly};
 use crate::sys::MountChange;
 
-/// The trees of one start of a container, in the order of its binds.
+/// The sources of one start of a container, in the order of its binds.
 #[derive(Debug)]
-pub(crate) struct Sources<'a>(pub(super) Vec<Tree<'a>>);
+pub(crate) struct Sources<'a>(Vec<Tree<'a>>);
 
+/// A source, or a detached clone of it.
 #[derive(Debug)]
 pub(super) struct Tree<'a> {
     pub(super) bind: &'a Bind,
@@ -29,54 +30,60 @@ pub(super) struct Tree<'a> {
 
 impl<'a> Sources<'a> {
     /// Resolves every source afresh.
-    pub(crate) fn open(
-        binds: &'a [Bind],
-        image: &Image,
-        admission: &Admission,
-        sandbox: &mut Sandbox,
-    ) -> Result<Self> {
-        let (table, mut trees) = (MountTable::default(), Vec::new());
+    pub(crate) fn open(binds: &'a [Bind], image: &Image, admission: &Admission, sandbox: &mut Sandbox) -> Result<Self> {
+        let (table, mut sources) = (MountTable::default(), Vec::new());
         for bind in binds {
-            let clone = |source: BorrowedFd<'_>| Tree::clone_of(bind, source);
-            let mut open = || match &bind.supply {
-                Supply::Host(..) => {
-                    let path = HostPath::of(bind, &admission.policy);
-                    let source = path.map(|path| path.open(&table)).transpose()?.flatten();
-                    source.map(|source| clone(source.as_fd())).transpose()
-                }
-                Supply::Volume(name) => {
-                    sandbox.volumes.fill(name, image, &bind.target)?;
-                    sandbox.volumes.visit(Some(name), clone).map(Some)
-                }
-                Supply::SharedMemory => sandbox.volumes.visit(None, clone).map(Some),
-                Supply::PodFile(name) => {
-                    let (blueprint, path) = (&admission.blueprint, sandbox.dir.join(name));
-                    blueprint.etc.write(&path, &blueprint.hostname, &sandbox.addresses())?;
-                    let flags = rustix::fs::OFlags::PATH | rustix::fs::OFlags::CLOEXEC;
-                    let file = rustix::fs::open(&path, flags, rustix::fs::Mode::empty());
-                    clone(file.context(|| path.display())?.as_fd()).map(Some)
-                }
+            let mut open = || {
+                let whole = match &bind.supply {
+                    Supply::Host(..) => HostPath::of(bind, &admission.policy).map_or(Ok(None), |it| it.open(&table))?,
+                    Supply::Volume(name) => {
+                        sandbox.volumes.fill(name, image, &bind.target)?;
+                        Some(sandbox.volumes.open(Some(name))?)
+                    }
+                    Supply::SharedMemory => Some(sandbox.volumes.open(None)?),
+                    Supply::PodFile(name) => {
+                        let (blueprint, path) = (&admission.blueprint, sandbox.dir.join(name));
+                        blueprint.etc.write(&path, &blueprint.hostname, &sandbox.addresses())?;
+                        let file = rustix::fs::open(&path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+                        Some(file.context(|| path.display())?)
+                    }
+                };
+                let mount = match (whole, &bind.sub_path) {
+                    (None, _) => return Result::<_>::Ok(None),
+                    (Some(whole), Some(path)) => descend(whole.as_fd(), path)?,
+                    (Some(whole), None) => whole,
+                };
+                Ok(Some(Tree { bind, kind: kind_of(&mount)?, mount }))
             };
-            trees.extend(open().context(|| &bind.label)?);
+            sources.extend(open().context(|| &bind.label)?);
         }
-        Ok(Self(trees))
+        Ok(Self(sources))
     }
 
     /// Those files among them that are to be mounted afresh when they are replaced.
     pub(crate) fn followed(&self) -> Vec<Followed> {
         self.0.iter().filter_map(Followed::of).collect()
     }
+
+    /// Clones them, from the host's mount namespace.
+    ///
+    /// This comes after the root has been mounted. The kernel lists mounts in the order of their
+    /// making, and a kubelet takes the last that covers a path for the one that the path is on.
+    pub(super) fn into_trees(self, volumes: &Volumes) -> Result<Vec<Tree<'a>>> {
+        let clone = |source: Tree<'a>| {
+            let clone = || Tree::clone_of(source.bind, source.mount.as_fd(), source.kind);
+            let is_pods = matches!(source.bind.supply, Supply::Volume(_) | Supply::SharedMemory);
+            if is_pods { volumes.visit(clone) } else { clone() }.context(|| &source.bind.label)
+        };
+        self.0.into_iter().map(clone).collect()
+    }
 }
 
 impl<'a> Tree<'a> {
-    pub(super) fn clone_of(bind: &'a Bind, source: BorrowedFd<'_>) -> Result<Self> {
-        let inner = bind.sub_path.as_deref().map(|path| descend(source, path)).transpose()?;
-        let source = inner.as_ref().map_or(source, AsFd::as_fd);
-        let tree = Self {
-            bind,
-            kind: kind_of(source)?,
-            mount: clone(source, bind.recursive).context(|| "cannot clone its mount")?,
-        };
+    /// A clone with its final propagation and access.
+    pub(super) fn clone_of(bind: &'a Bind, source: BorrowedFd<'_>, kind: FileType) -> Result<Self> {
+        let mount = clone(source, bind.recursive).context(|| "cannot clone its mount")?;
+        let tree = Self { bind, kind, mount };
         let propagation = match bind.propagation {
             Propagation::None => libc::MS_PRIVATE,
             Propagation::HostToContainer | Propagation::InwardAsShared => libc::MS_SLAVE,

@@ -73,16 +73,16 @@ impl Volumes {
         Ok(())
     }
 
-    /// Runs `action` on the root of a volume, or of `/dev/shm`, where that can be cloned.
-    pub(crate) fn visit<T>(
-        &self,
-        name: Option<&Name>,
-        action: impl FnOnce(BorrowedFd<'_>) -> Result<T>,
-    ) -> Result<T> {
+    /// The root of a volume, or else of `/dev/shm`.
+    pub(crate) fn open(&self, name: Option<&Name>) -> Result<OwnedFd> {
         let root = self.root(name.map_or(SHARED_MEMORY, Name::as_str))?;
-        let namespace =
-            self.namespace.as_ref().ok_or_else(|| Error::failed("it is not mounted"))?;
-        Kind::Mount.visit(namespace, || action(root))
+        root.try_clone_to_owned().context(|| "cannot open it")
+    }
+
+    /// Runs `action` where the volumes can be cloned.
+    pub(crate) fn visit<T>(&self, action: impl FnOnce() -> Result<T>) -> Result<T> {
+        let namespace = self.namespace.as_ref().ok_or_else(|| Error::failed("it is not mounted"))?;
+        Kind::Mount.visit(namespace, action)
     }
 
     /// Copies what `image` has at `target` into a volume that waits for that.

@@ -11,8 +11,6 @@ mod metadata;
 mod names;
 mod node;
 mod pod;
-#[cfg(test)]
-mod tests;
 mod watch;
 mod workload;
 

@@ -1,7 +1,9 @@
 //! The kubelet agent.
 
-use podrun_integration::{Test, tests};
+mod versions;
+
+use podrun_integration::Test;
 
 pub(crate) fn tests() -> Vec<Test> {
-    tests![]
+    versions::tests()
 }

@@ -1,7 +1,10 @@
 //! The commands that manage pods.
 
-use podrun_integration::{Test, tests};
+mod errors;
+mod pods;
+
+use podrun_integration::Test;
 
 pub(crate) fn tests() -> Vec<Test> {
-    tests![]
+    [errors::tests, pods::tests].iter().flat_map(|part| part()).collect()
 }

@@ -1,7 +1,10 @@
 //! The CRI server.
 
-use podrun_integration::{Test, tests};
+mod calls;
+pub(crate) mod client;
+
+use podrun_integration::Test;
 
 pub(crate) fn tests() -> Vec<Test> {
-    tests![]
+    calls::tests()
 }

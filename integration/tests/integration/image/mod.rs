@@ -1,7 +1,12 @@
 //! Images: archives, registries and the store.
 
-use podrun_integration::{Test, tests};
+mod faults;
+mod layers;
+mod pull;
+pub(crate) mod servers;
+
+use podrun_integration::Test;
 
 pub(crate) fn tests() -> Vec<Test> {
-    tests![]
+    [faults::tests, layers::tests, pull::tests].iter().flat_map(|part| part()).collect()
 }

@@ -1,7 +1,13 @@
 //! Kubernetes manifests.
 
-use podrun_integration::{Test, tests};
+mod containers;
+mod input;
+mod lifecycle;
+mod volumes;
+mod watch;
+
+use podrun_integration::Test;
 
 pub(crate) fn tests() -> Vec<Test> {
-    tests![]
+    [containers::tests, input::tests, lifecycle::tests, volumes::tests, watch::tests].iter().flat_map(|part| part()).collect()
 }

@@ -1,7 +1,9 @@
 //! Networks, ports and CNI.
 
-use podrun_integration::{Test, tests};
+mod cni;
+
+use podrun_integration::Test;
 
 pub(crate) fn tests() -> Vec<Test> {
-    tests![]
+    cni::tests()
 }

@@ -1,7 +1,9 @@
 //! The host policy.
 
-use podrun_integration::{Test, tests};
+mod rules;
+
+use podrun_integration::Test;
 
 pub(crate) fn tests() -> Vec<Test> {
-    tests![]
+    rules::tests()
 }

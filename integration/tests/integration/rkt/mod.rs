@@ -1,7 +1,13 @@
 //! rkt's command line, and the wrappers.
 
-use podrun_integration::{Test, tests};
+mod cases;
+pub(crate) mod hyperkube;
+mod migrate;
+mod run;
+mod wrappers;
+
+use podrun_integration::Test;
 
 pub(crate) fn tests() -> Vec<Test> {
-    tests![]
+    [cases::tests, migrate::tests, run::tests, wrappers::tests].iter().flat_map(|part| part()).collect()
 }

@@ -1,7 +1,9 @@
 //! Units, under a real systemd.
 
-use podrun_integration::{Test, tests};
+mod units;
+
+use podrun_integration::Test;
 
 pub(crate) fn tests() -> Vec<Test> {
-    tests![]
+    units::tests()
 }

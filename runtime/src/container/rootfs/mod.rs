@@ -15,7 +15,7 @@ use rustix::io::Errno;
 use rustix::mount::{MountFlags, MoveMountFlags};
 
 use self::parking::Parking;
-use super::sources::{self, Sources, Tree};
+use super::sources::{self, Tree};
 use crate::cgroup::Cgroup;
 use crate::error::{Context, Error, Result};
 use crate::spec::Name;
@@ -73,32 +73,36 @@ impl Rootfs {
         Ok(Self { root: open(&dir.path().to_owned())?, parking: Parking::default() })
     }
 
-    /// Mounts all that the container is to see, and makes that this process's root.
-    pub(super) fn furnish(self, spec: &Spec, cgroup: &Cgroup, sources: Sources<'_>) -> Result<()> {
-        let linux = spec.linux().clone().unwrap_or_default();
+    /// Mounts the kernel's file systems, and makes the devices.
+    pub(super) fn mount_system(&self, spec: &Spec, cgroup: &Cgroup) -> Result<()> {
         for mount in spec.mounts().iter().flatten() {
             let mounted = self.mount_kernel(mount, cgroup);
             mounted.context(|| format!("cannot mount {}", mount.destination().display()))?;
         }
-        for device in linux.devices().iter().flatten() {
+        for device in spec.linux().iter().flat_map(|linux| linux.devices()).flatten() {
             self.make_device(device)
                 .context(|| format!("cannot make {}", device.path().display()))?;
         }
         timing::phase("kernel file systems");
-        for tree in &sources.0 {
+        Ok(())
+    }
+
+    /// Mounts the rest of what the container is to see, and makes that this process's root.
+    pub(super) fn furnish(self, spec: &Spec, trees: &[Tree<'_>]) -> Result<()> {
+        for tree in trees {
             self.attach(tree).context(|| &tree.bind.label)?;
         }
         if let Some(cwd) = spec.process().as_ref().map(|process| process.cwd()) {
             let made = Walk::new(self.root.as_fd()).go(cwd, Missing::MakeDirectory, true);
             made.context(|| format!("cannot make the working directory {}", cwd.display()))?;
         }
-        for path in linux.readonly_paths().iter().flatten() {
+        for path in spec.linux().iter().flat_map(|linux| linux.readonly_paths()).flatten() {
             self.protect(Path::new(path)).context(|| format!("cannot make {path} read-only"))?;
         }
-        for path in linux.masked_paths().iter().flatten() {
+        for path in spec.linux().iter().flat_map(|linux| linux.masked_paths()).flatten() {
             self.mask(Path::new(path)).context(|| format!("cannot mask {path}"))?;
         }
-        sources.0.iter().filter(|tree| tree.seals_late()).try_for_each(Tree::seal)?;
+        trees.iter().filter(|tree| tree.seals_late()).try_for_each(Tree::seal)?;
         self.link_mount_table();
         if spec.root().as_ref().is_some_and(|root| root.readonly() == Some(true)) {
             MountChange::READ_ONLY

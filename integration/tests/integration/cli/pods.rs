@@ -1,0 +1,96 @@
+//! The commands on pods, with rkt's output and statuses.
+
+use podrun_integration::{Host, Test, tests};
+
+use crate::support::{enter, flat, start, status};
+
+pub(super) fn tests() -> Vec<Test> {
+    tests![
+        a_pod_is_listed_stopped_and_removed_by_its_file_or_a_prefix,
+        gc_marks_first_and_spares_what_runs,
+        a_prepared_pod_runs_once_with_what_both_halves_gave_it,
+        enter_gets_the_app_s_user_confinement_and_cgroup,
+        logs_keep_the_streams_and_the_apps_apart,
+        check_and_debug_say_what_they_found,
+    ]
+}
+
+fn a_pod_is_listed_stopped_and_removed_by_its_file_or_a_prefix(host: &Host) {
+    let (pod, id) = start(host, "", "ready exit 3");
+    let (short, quoted) = (&id[..8], format!("\"{id}\"\n"));
+    let list = host.podrun("list").ok();
+    let rows: Vec<Vec<_>> = list.lines().map(|line| line.split('\t').filter(|it| !it.is_empty()).collect()).collect();
+    assert_eq!(rows[0], ["UUID", "APP", "IMAGE NAME", "STATE", "CREATED", "STARTED", "NETWORKS"]);
+    assert_eq!(rows[1][..4], [short, "probe", host.image(), "running"]);
+    assert!(host.podrun(format!("status --wait-ready {short}")).ok().contains(&format!("\npid={}\nexited=false\n", pod.pid())));
+    host.podrun(format!("rm {short}")).fails(254, &["is running"]);
+    for _ in 0..2 {
+        assert_eq!(host.podrun("stop --uuid-file=/scratch/uuid").ok(), quoted);
+    }
+    pod.wait().fails(3, &[]);
+    assert!(host.podrun(format!("status --wait {short}")).ok().ends_with("exited=true\napp-probe=3\n"));
+    assert_eq!(host.podrun("rm --uuid-file /scratch/uuid").ok(), quoted);
+    for (command, expected) in [("rm", 254), ("stop", 1), ("status", 1)] {
+        host.podrun(format!("{command} --uuid-file=/scratch/absent")).fails(expected, &["/scratch/absent"]);
+        host.podrun(format!("{command} {short}")).fails(254, &["there is no pod"]);
+    }
+}
+
+fn gc_marks_first_and_spares_what_runs(host: &Host) {
+    host.podrun(format!("run --net=none {}", host.image())).ok();
+    let (pod, _) = start(host, "", "ready");
+    host.podrun(format!("prepare {}", host.image())).ok();
+    let after = |flags: &str| {
+        host.podrun(format!("gc {flags}")).ok();
+        host.pods().iter().map(|pod| pod["state"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(after(""), ["exited garbage", "running", "prepared"]);
+    assert_eq!(after("--grace-period=0s --mark-only"), ["exited garbage", "running", "prepared"]);
+    assert_eq!(after("--grace-period=0s"), ["running", "prepared"]);
+    assert_eq!(after("--expire-prepared=0s"), ["running"]);
+    pod.stop().ok();
+}
+
+fn a_prepared_pod_runs_once_with_what_both_halves_gave_it(host: &Host) {
+    let id = host.podrun(format!("prepare --quiet --set-env=A=b {} -- env A hostname", host.image())).ok();
+    host.podrun("image rm").arg(host.image()).fails(254, &["in use"]);
+    assert_eq!(host.podrun(format!("run-prepared --net=none --hostname=h {id}")).ok(), "b\nh\n");
+    host.podrun(format!("run-prepared {id}")).fails(254, &["not a prepared one"]);
+}
+
+fn enter_gets_the_app_s_user_confinement_and_cgroup(host: &Host) {
+    let steps = "id status CapBnd status Seccomp cat /proc/self/cgroup env A cwd";
+    let run = format!("run --detach --net=none --set-env=A=b {} --user=app --caps-retain=CAP_KILL --working-dir=/tmp -- {steps} ready", host.image());
+    let id = host.podrun(run).ok();
+    let mut logs = host.podrun(format!("logs -f {id}")).spawn();
+    logs.expect("ready");
+    assert_eq!(enter(host, &id, &format!("{steps} echo ready")), logs.stdout());
+    let input = "0123456789\n".repeat(50_000);
+    assert!(host.podrun(format!("enter {id} /probe copy-input")).input(input.clone()).ok() == input);
+    host.podrun(format!("enter {id} /probe warn oops exit 5")).fails(5, &["oops"]);
+    host.podrun(format!("enter {id} absent")).fails(127, &["absent"]);
+    assert_eq!(host.podrun(format!("enter {id}")).input("echo shell").ok(), "shell\n");
+    assert_eq!(host.podrun("stats --format=json").json()[0]["pids"], 1);
+    host.podrun(format!("stop {id}")).ok();
+    assert!(logs.wait().ok().ends_with("ready\nSIGTERM\n"));
+    host.podrun(format!("enter {id} /probe")).fails(254, &["not running"]);
+}
+
+fn logs_keep_the_streams_and_the_apps_apart(host: &Host) {
+    let image = host.image();
+    let shown = host.podrun(format!("run --net=none {image} --name=a -- echo one warn two --- {image} --name=b -- sh 'printf three'")).run();
+    let mut lines: Vec<_> = shown.stdout.lines().collect();
+    lines.sort();
+    assert_eq!((lines, &*shown.stderr), (vec!["[a] one", "[b] three"], "[a] two\n"));
+    let id = host.pods()[0]["uuid"].as_str().unwrap().to_owned();
+    assert_eq!(flat(host.podrun(format!("logs --app a {id}")).fails(0, &["two"]).stdout), "one");
+    assert_eq!(host.podrun(format!("logs --app b {id}")).ok(), "three");
+    host.podrun(format!("logs {id}")).fails(254, &["--app: a, b"]);
+    assert_eq!(status(host, &id)["app_names"], serde_json::json!(["a", "b"]));
+}
+
+fn check_and_debug_say_what_they_found(host: &Host) {
+    let findings = host.podrun("check --format=json").json();
+    assert!(findings.as_array().unwrap().iter().any(|it| it["subject"] == "cgroups" && it["status"] == "ok"));
+    host.probe("--debug", "").fails(0, &["ms  checks", "ms  overlay", "ms  exec", "ms  clean-up"]);
+}
