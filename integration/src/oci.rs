@@ -262,11 +262,12 @@ impl Image {
     pub fn configuration(&self) -> Blob {
         let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
         let configuration = json!({
-            "architecture": architecture,
-            "os": "linux",
-            "config": self.settings,
-            "rootfs": {"type": "layers", "diff_ids": self.diff_ids},
-        });
+                   "architecture": architecture,
+                   "os": "linux",
+                   "config": self.settings,
+                   "history": vec![json!({"created": "2020-01-01T00:00:00Z"}); self.layers.len()],
+        "rootfs": {"type": "layers", "diff_ids": self.diff_ids},
+               });
         Blob::new("application/vnd.oci.image.config.v1+json", configuration.to_string())
     }
 

@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use oci_spec::runtime::{LinuxCpu, LinuxMemoryBuilder, LinuxPids, LinuxResources, Mount};
 
 use crate::error::{Context, Error, ErrorKind, Result};
+use crate::host::MountTable;
 use crate::image::Image;
 use crate::plan::{Bind, Plan, Supply};
 use crate::sandbox::Blueprint;
@@ -100,10 +101,15 @@ fn supply(dir: &Path, bind: &Bind, image: &Image, sandbox: &Blueprint) -> Result
 }
 
 fn mount(bind: &Bind, source: PathBuf) -> Mount {
+    // Many builds of other runtimes refuse `rro`, so it is asked for only where it does something.
+    let has_submounts = || {
+        let real = source.canonicalize().ok().filter(|_| source.is_absolute() && bind.recursive);
+        real.is_some_and(|real| MountTable::default().has_mounts_beneath(&real).unwrap_or(true))
+    };
     let access = match bind.read_only {
         ReadOnly::No => &["rw"][..],
-        ReadOnly::Top => &["ro"],
-        ReadOnly::Recursive => &["ro", "rro"],
+        ReadOnly::Recursive if has_submounts() => &["ro", "rro"],
+        ReadOnly::Top | ReadOnly::Recursive => &["ro"],
     };
     let propagation = match bind.propagation {
         Propagation::None => "rprivate",

@@ -102,7 +102,7 @@ impl PodHandle {
         Ok(earlier.stored != self.stored)
     }
 
-    /// The directory in which a file is written whenever the record changes, and closed when the
+    /// The directory in which the file `record` is written whenever the record changes, and closed when the
     /// supervisor ends, for a caller that watches many pods with inotify.
     pub fn directory(&self) -> PathBuf {
         self.dir.path().to_owned()

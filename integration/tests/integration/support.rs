@@ -7,8 +7,12 @@ use serde_json::Value;
 
 /// The flags that mount a host path. `options` is empty, or begins with a comma.
 pub(crate) fn bind(source: &str, target: &str, options: &str) -> String {
-    let name = format!("v{}-{}", target.len(), target.replace(|c: char| !c.is_ascii_alphanumeric(), "")).to_lowercase();
-    format!("--volume {name},kind=host,source={source}{options} --mount volume={name},target={target}")
+    let name =
+        format!("v{}-{}", target.len(), target.replace(|c: char| !c.is_ascii_alphanumeric(), ""))
+            .to_lowercase();
+    format!(
+        "--volume {name},kind=host,source={source}{options} --mount volume={name},target={target}"
+    )
 }
 
 /// A pod called `p` on the host's network. `spec` is the rest of its spec in YAML's flow style, where
@@ -21,9 +25,12 @@ pub(crate) fn manifest(host: &Host, spec: &str) -> String {
 
 /// `podrun play` on a pod whose one container runs once. `container` and `pod` are further fields.
 pub(crate) fn play(host: &Host, steps: &str, container: &str, pod: &str) -> Cmd {
-    let comma = |fields: &str| if fields.is_empty() { String::new() } else { format!(", {fields}") };
+    let comma =
+        |fields: &str| if fields.is_empty() { String::new() } else { format!(", {fields}") };
     let (args, container, pod) = (words(steps), comma(container), comma(pod));
-    let spec = format!("restartPolicy: Never, containers: [{{name: c, PROBE, args: {args}{container}}}]{pod}");
+    let spec = format!(
+        "restartPolicy: Never, containers: [{{name: c, PROBE, args: {args}{container}}}]{pod}"
+    );
     host.podrun("play -").input(manifest(host, &spec))
 }
 
@@ -36,7 +43,9 @@ pub(crate) fn words(text: &str) -> String {
 pub(crate) fn start(host: &Host, flags: &str, steps: &str) -> (Running, String) {
     let network = if flags.contains("--net") || flags.contains("fly") { "" } else { "--net=none" };
     let (file, image) = (host.path("uuid"), host.image());
-    let mut pod = host.podrun(format!("run --uuid-file-save={file} {network} {flags} {image} -- {steps}")).spawn();
+    let mut pod = host
+        .podrun(format!("run --uuid-file-save={file} {network} {flags} {image} -- {steps}"))
+        .spawn();
     pod.expect("ready");
     let id = host.read(file);
     wait_for("its record", || status(host, &id)["apps"][0]["pid"].as_i64());

@@ -79,14 +79,14 @@ impl Launch<'_> {
             program.prepare()?;
             self.sandbox.namespaces().iter().try_for_each(|(kind, it)| kind.enter(it))?;
             let host = Kind::Mount.current()?;
-let mut own = CloneFlags::CLONE_NEWNS;
+            let mut own = CloneFlags::CLONE_NEWNS;
             own.set(CloneFlags::CLONE_NEWCGROUP, has(LinuxNamespaceType::Cgroup));
             nix::sched::unshare(own).context(|| "cannot make its namespaces")?;
             timing::phase("clone");
             let rootfs = Rootfs::mount(&self.sandbox.dir, self.name, self.image.layers())?;
             rootfs.mount_system(&self.plan.spec, self.cgroup)?;
-let trees = Kind::Mount.visit(host, || sources.into_trees(&self.sandbox.volumes))?;
-rootfs.furnish(&self.plan.spec, &trees)?;
+            let trees = Kind::Mount.visit(host, || sources.into_trees(&self.sandbox.volumes))?;
+            rootfs.furnish(&self.plan.spec, &trees)?;
             program.execute(ends, &theirs)
         };
         let birthplace = self.cgroup.birthplace()?;

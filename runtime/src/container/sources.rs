@@ -30,12 +30,18 @@ pub(super) struct Tree<'a> {
 
 impl<'a> Sources<'a> {
     /// Resolves every source afresh.
-    pub(crate) fn open(binds: &'a [Bind], image: &Image, admission: &Admission, sandbox: &mut Sandbox) -> Result<Self> {
+    pub(crate) fn open(
+        binds: &'a [Bind],
+        image: &Image,
+        admission: &Admission,
+        sandbox: &mut Sandbox,
+    ) -> Result<Self> {
         let (table, mut sources) = (MountTable::default(), Vec::new());
         for bind in binds {
             let mut open = || {
                 let whole = match &bind.supply {
-                    Supply::Host(..) => HostPath::of(bind, &admission.policy).map_or(Ok(None), |it| it.open(&table))?,
+                    Supply::Host(..) => HostPath::of(bind, &admission.policy)
+                        .map_or(Ok(None), |it| it.open(&table))?,
                     Supply::Volume(name) => {
                         sandbox.volumes.fill(name, image, &bind.target)?;
                         Some(sandbox.volumes.open(Some(name))?)
@@ -44,7 +50,8 @@ impl<'a> Sources<'a> {
                     Supply::PodFile(name) => {
                         let (blueprint, path) = (&admission.blueprint, sandbox.dir.join(name));
                         blueprint.etc.write(&path, &blueprint.hostname, &sandbox.addresses())?;
-                        let file = rustix::fs::open(&path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+                        let file =
+                            rustix::fs::open(&path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
                         Some(file.context(|| path.display())?)
                     }
                 };

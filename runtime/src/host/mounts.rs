@@ -1,5 +1,6 @@
 //! Which of the host's mounts take part in propagation.
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::os::fd::AsFd;
 use std::path::Path;
@@ -26,11 +27,26 @@ impl MountTable {
     pub(crate) fn sharing(&self, file: impl AsFd) -> Result<Sharing> {
         let status = rustix::fs::statx(file, c"", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID);
         let id = status.context(|| "cannot tell its mount")?.stx_mnt_id;
+        self.text().map(|table| sharing(&table, id))
+    }
+
+    /// Whether anything is mounted beneath the real path `directory`.
+    pub(crate) fn has_mounts_beneath(&self, directory: &Path) -> Result<bool> {
+        let escape =
+            |c: char| if " \t\n\\".contains(c) { format!("\\{:03o}", c as u32) } else { c.into() };
+        let start: String = directory.join("").to_string_lossy().chars().map(escape).collect();
+        Ok(self
+            .text()?
+            .lines()
+            .any(|line| line.split(' ').nth(4).is_some_and(|it| it.starts_with(&start))))
+    }
+
+    fn text(&self) -> Result<Cow<'_, str>> {
         if self.0.get().is_none() {
             let table = std::fs::read("/proc/self/mountinfo");
             let _ = self.0.set(table.context(|| "cannot read the mount table")?);
         }
-        Ok(sharing(&String::from_utf8_lossy(self.0.get().map_or(&[], Vec::as_slice)), id))
+        Ok(String::from_utf8_lossy(self.0.get().map_or(&[], Vec::as_slice)))
     }
 }
 

@@ -7,6 +7,7 @@ use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use rustix::buffer::{SpareCapacity, spare_capacity};
 use rustix::fs::{FileType, Timespec};
 use rustix::io::Errno;
 
@@ -104,12 +105,8 @@ fn read_xattrs(path: &Path) -> io::Result<Vec<(OsString, Vec<u8>)>> {
     Ok(xattrs)
 }
 
-/// Makes a call that gives its answer's size when its buffer is empty.
-fn sized(call: impl Fn(&mut [u8]) -> Result<usize, Errno>) -> Result<Vec<u8>, Errno> {
-    let mut buffer = vec![0; call(&mut [])?];
-    if !buffer.is_empty() {
-        let length = call(&mut buffer)?;
-        buffer.truncate(length);
-    }
-    Ok(buffer)
+/// Makes a call whose answer the kernel limits to 64 KiB.
+fn sized(call: impl Fn(SpareCapacity<'_, u8>) -> Result<usize, Errno>) -> Result<Vec<u8>, Errno> {
+    let mut buffer = Vec::with_capacity(64 << 10);
+    call(spare_capacity(&mut buffer)).map(|_| buffer.to_vec())
 }

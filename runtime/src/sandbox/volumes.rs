@@ -81,7 +81,8 @@ impl Volumes {
 
     /// Runs `action` where the volumes can be cloned.
     pub(crate) fn visit<T>(&self, action: impl FnOnce() -> Result<T>) -> Result<T> {
-        let namespace = self.namespace.as_ref().ok_or_else(|| Error::failed("it is not mounted"))?;
+        let namespace =
+            self.namespace.as_ref().ok_or_else(|| Error::failed("it is not mounted"))?;
         Kind::Mount.visit(namespace, action)
     }
 

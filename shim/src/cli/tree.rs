@@ -20,10 +20,11 @@ use crate::{agent, cri, kube, migrate, rkt, wrapper};
   podrun list"
 )]
 struct Line {
-    #[command(subcommand)]
-    command: Command,
+    // First, because reading the command takes its flags out of the matches.
     #[command(flatten)]
     globals: Globals,
+    #[command(subcommand)]
+    command: Command,
 }
 
 #[derive(Subcommand)]

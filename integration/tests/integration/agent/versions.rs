@@ -19,34 +19,56 @@ pub(super) fn tests() -> Vec<Test> {
 
 /// Stores a kubelet that says its version, and serves `/healthz` on the port in its first flag.
 fn kubelet(host: &Host, version: &str, is_sound: bool) {
-    let serve = if is_sound { "mkdir /www; echo ok >/www/healthz; exec httpd -f -h /www -p ${1#*=}" } else { "exec sleep 999" };
-    host.import(&Image::probe().layer(Layer::new().script("kubelet", &format!("echo kubelet {version}; {serve}"))), &format!("registry.test/k:{version}"));
+    let serve = if is_sound {
+        "mkdir /www; echo ok >/www/healthz; exec httpd -f -h /www -p ${1#*=}"
+    } else {
+        "exec sleep 999"
+    };
+    host.import(
+        &Image::probe()
+            .layer(Layer::new().script("kubelet", &format!("echo kubelet {version}; {serve}"))),
+        &format!("registry.test/k:{version}"),
+    );
 }
 
 fn the_watchdog_stops_a_frozen_kubelet_with_the_reason(host: &Host) {
     kubelet(host, "v1.0.0", true);
-    let wrapper = Cmd::line("kubelet-wrapper --healthz-port=81").env("KUBELET_IMAGE", "registry.test/k:v1.0.0").env("KUBELET_HEALTH_CHECK", "true");
+    let wrapper = Cmd::line("kubelet-wrapper --healthz-port=81")
+        .env("KUBELET_IMAGE", "registry.test/k:v1.0.0")
+        .env("KUBELET_HEALTH_CHECK", "true");
     let mut pod = wrapper.env("RKT_RUN_ARGS", "--health-delay=3s --health-period=200ms --health-timeout=2s --health-failures=2 --uuid-file-save=/scratch/id").spawn();
     pod.expect("kubelet");
     host.podrun("status --wait=5s --uuid-file=/scratch/id").fails(254, &["not ended"]);
     let pid = status(host, &host.read("id"))["apps"][0]["pid"].as_i64().unwrap();
-    rustix::process::kill_process(rustix::process::Pid::from_raw(pid as i32).unwrap(), Signal::STOP).unwrap();
+    rustix::process::kill_process(
+        rustix::process::Pid::from_raw(pid as i32).unwrap(),
+        Signal::STOP,
+    )
+    .unwrap();
     pod.expect_stderr("failed 2 times in a row");
     host.podrun("stop --force --uuid-file=/scratch/id").ok();
     pod.wait().fails(137, &[]);
-    let quiet = host.probe("--health-url=http://127.0.0.1:81/ --health-delay=0 --health-failures=1", "ready");
+    let quiet = host
+        .probe("--health-url=http://127.0.0.1:81/ --health-delay=0 --health-failures=1", "ready");
     quiet.fails(1, &["connection refused"]);
 }
 
 fn the_annotation_chooses_and_a_bad_version_changes_nothing(host: &Host) {
-    [("v1.30.0", true), ("v1.29.0", true), ("v1.30.1", false)].iter().for_each(|(version, is_sound)| kubelet(host, version, *is_sound));
+    [("v1.30.0", true), ("v1.29.0", true), ("v1.30.1", false)]
+        .iter()
+        .for_each(|(version, is_sound)| kubelet(host, version, *is_sound));
     let annotation = Arc::new(Mutex::new(None::<&str>));
     let asked = annotation.clone();
     let api = Server::start(move |request| match (request.path.as_str(), *asked.lock().unwrap()) {
         _ if request.headers["authorization"] != "Bearer t" => Response::new(401, "", ""),
         (_, Some("down")) => Response::new(503, "", ""),
         ("/version", _) => Response::new(200, "", r#"{"gitVersion": "v1.30.0"}"#),
-        ("/api/v1/nodes/n", Some(version)) => Response::new(200, "", json!({"metadata": {"annotations": {"coreos.com/expected-kubelet-version": version}}}).to_string()),
+        ("/api/v1/nodes/n", Some(version)) => Response::new(
+            200,
+            "",
+            json!({"metadata": {"annotations": {"coreos.com/expected-kubelet-version": version}}})
+                .to_string(),
+        ),
         _ => Response::new(404, "", ""),
     });
     let config = json!({"clusters": [{"name": "c", "cluster": {"server": format!("http://{}", api.address)}}], "users": [{"name": "u", "user": {"token": "t"}}]});
@@ -54,15 +76,25 @@ fn the_annotation_chooses_and_a_bad_version_changes_nothing(host: &Host) {
     let registry = Server::start(|_| Response::new(404, "", ""));
     host.file("/etc/hosts", "127.0.0.1 registry.test\n");
     let agent = || {
-        let agent = host.podrun(format!("{} agent --healthz-port=81 --kubeconfig=/etc/kubernetes/k.conf --hostname-override=N", registry.as_mirror()));
-        agent.env("KUBELET_IMAGE_URL", "registry.test/k").env("KUBELET_POLL_PERIOD", "100ms").env("KUBELET_START_TIMEOUT", "5s")
+        let agent = host.podrun(format!(
+            "{} agent --healthz-port=81 --kubeconfig=/etc/kubernetes/k.conf --hostname-override=N",
+            registry.as_mirror()
+        ));
+        agent
+            .env("KUBELET_IMAGE_URL", "registry.test/k")
+            .env("KUBELET_POLL_PERIOD", "100ms")
+            .env("KUBELET_START_TIMEOUT", "5s")
     };
     let ask = |version| *annotation.lock().unwrap() = Some(version);
     let mut running = agent().spawn();
     assert_eq!(running.line(), "kubelet v1.30.0");
     ask("v1.29.0");
     assert_eq!(running.line(), "kubelet v1.29.0");
-    for (version, reason) in [("v1.29.0 --exec=/x", "is not a version"), ("v1.31.0", "newer than the API server"), ("v1.28.0", "not moving to the kubelet v1.28.0")] {
+    for (version, reason) in [
+        ("v1.29.0 --exec=/x", "is not a version"),
+        ("v1.31.0", "newer than the API server"),
+        ("v1.28.0", "not moving to the kubelet v1.28.0"),
+    ] {
         ask(version);
         running.expect_stderr(reason);
     }
@@ -71,7 +103,10 @@ fn the_annotation_chooses_and_a_bad_version_changes_nothing(host: &Host) {
     let polls = api.requests().len();
     podrun_integration::wait_until("more polls", || api.requests().len() > polls + 10);
     let output = running.stop();
-    assert_eq!((output.stdout.lines().count(), output.stderr.matches("did not turn healthy").count()), (4, 1));
+    assert_eq!(
+        (output.stdout.lines().count(), output.stderr.matches("did not turn healthy").count()),
+        (4, 1)
+    );
 
     ask("down");
     let mut running = agent().spawn();

@@ -48,8 +48,14 @@ fn without_root_only_a_dry_run_works(host: &Host) {
 fn every_help_has_an_example(host: &Host) {
     let commands = |parent: &str| -> Vec<String> {
         let help = host.podrun(format!("{parent} --help")).ok();
-        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-        let names = listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
+        let listed = help
+            .lines()
+            .skip_while(|line| *line != "Commands:")
+            .skip(1)
+            .take_while(|line| !line.is_empty());
+        let names = listed
+            .filter(|line| !line.starts_with("   "))
+            .filter_map(|line| line.split_whitespace().next());
         names.filter(|name| *name != "help").map(|name| format!("{parent} {name}")).collect()
     };
     let all = [commands(""), commands("image")].concat();
@@ -61,12 +67,15 @@ fn every_help_has_an_example(host: &Host) {
 }
 
 fn settings_come_from_the_file_unless_a_flag_replaces_them(host: &Host) {
-    let import = |flags: &str| host.podrun(format!("{flags} image import --name p")).arg(host.default_archive());
+    let import = |flags: &str| {
+        host.podrun(format!("{flags} image import --name p")).arg(host.default_archive())
+    };
     host.file("/etc/podrun/config.toml", "dir = \"/scratch/file\"\n");
     import("").ok();
     import("").env("PODRUN_DIR", "/scratch/variable").ok();
     import("--dir=/scratch/flag").env("PODRUN_DIR", "/scratch/unused").ok();
-    assert_eq!(host.names(""), ["file", "flag", "variable"]);
+    import("").arg("--dir=/scratch/last").ok();
+    assert_eq!(host.names(""), ["file", "flag", "last", "variable"]);
     host.file("/etc/podrun/config.toml", "\ndri = \"/x\"\n");
     import("").fails(254, &["config.toml:2", "dir"]);
 }

@@ -19,19 +19,27 @@ fn a_pod_is_listed_stopped_and_removed_by_its_file_or_a_prefix(host: &Host) {
     let (pod, id) = start(host, "", "ready exit 3");
     let (short, quoted) = (&id[..8], format!("\"{id}\"\n"));
     let list = host.podrun("list").ok();
-    let rows: Vec<Vec<_>> = list.lines().map(|line| line.split('\t').filter(|it| !it.is_empty()).collect()).collect();
+    let rows: Vec<Vec<_>> =
+        list.lines().map(|line| line.split('\t').filter(|it| !it.is_empty()).collect()).collect();
     assert_eq!(rows[0], ["UUID", "APP", "IMAGE NAME", "STATE", "CREATED", "STARTED", "NETWORKS"]);
     assert_eq!(rows[1][..4], [short, "probe", host.image(), "running"]);
-    assert!(host.podrun(format!("status --wait-ready {short}")).ok().contains(&format!("\npid={}\nexited=false\n", pod.pid())));
+    assert!(
+        host.podrun(format!("status --wait-ready {short}"))
+            .ok()
+            .contains(&format!("\npid={}\nexited=false\n", pod.pid()))
+    );
     host.podrun(format!("rm {short}")).fails(254, &["is running"]);
     for _ in 0..2 {
         assert_eq!(host.podrun("stop --uuid-file=/scratch/uuid").ok(), quoted);
     }
     pod.wait().fails(3, &[]);
-    assert!(host.podrun(format!("status --wait {short}")).ok().ends_with("exited=true\napp-probe=3\n"));
+    assert!(
+        host.podrun(format!("status --wait {short}")).ok().ends_with("exited=true\napp-probe=3\n")
+    );
     assert_eq!(host.podrun("rm --uuid-file /scratch/uuid").ok(), quoted);
     for (command, expected) in [("rm", 254), ("stop", 1), ("status", 1)] {
-        host.podrun(format!("{command} --uuid-file=/scratch/absent")).fails(expected, &["/scratch/absent"]);
+        host.podrun(format!("{command} --uuid-file=/scratch/absent"))
+            .fails(expected, &["/scratch/absent"]);
         host.podrun(format!("{command} {short}")).fails(254, &["there is no pod"]);
     }
 }
@@ -52,7 +60,9 @@ fn gc_marks_first_and_spares_what_runs(host: &Host) {
 }
 
 fn a_prepared_pod_runs_once_with_what_both_halves_gave_it(host: &Host) {
-    let id = host.podrun(format!("prepare --quiet --set-env=A=b {} -- env A hostname", host.image())).ok();
+    let id = host
+        .podrun(format!("prepare --quiet --set-env=A=b {} -- env A hostname", host.image()))
+        .ok();
     host.podrun("image rm").arg(host.image()).fails(254, &["in use"]);
     assert_eq!(host.podrun(format!("run-prepared --net=none --hostname=h {id}")).ok(), "b\nh\n");
     host.podrun(format!("run-prepared {id}")).fails(254, &["not a prepared one"]);
@@ -60,13 +70,18 @@ fn a_prepared_pod_runs_once_with_what_both_halves_gave_it(host: &Host) {
 
 fn enter_gets_the_app_s_user_confinement_and_cgroup(host: &Host) {
     let steps = "id status CapBnd status Seccomp cat /proc/self/cgroup env A cwd";
-    let run = format!("run --detach --net=none --set-env=A=b {} --user=app --caps-retain=CAP_KILL --working-dir=/tmp -- {steps} ready", host.image());
+    let run = format!(
+        "run --detach --net=none --set-env=A=b {} --user=app --caps-retain=CAP_KILL --working-dir=/tmp -- {steps} ready",
+        host.image()
+    );
     let id = host.podrun(run).ok();
     let mut logs = host.podrun(format!("logs -f {id}")).spawn();
     logs.expect("ready");
     assert_eq!(enter(host, &id, &format!("{steps} echo ready")), logs.stdout());
     let input = "0123456789\n".repeat(50_000);
-    assert!(host.podrun(format!("enter {id} /probe copy-input")).input(input.clone()).ok() == input);
+    assert!(
+        host.podrun(format!("enter {id} /probe copy-input")).input(input.clone()).ok() == input
+    );
     host.podrun(format!("enter {id} /probe warn oops exit 5")).fails(5, &["oops"]);
     host.podrun(format!("enter {id} absent")).fails(127, &["absent"]);
     assert_eq!(host.podrun(format!("enter {id}")).input("echo shell").ok(), "shell\n");
@@ -91,6 +106,12 @@ fn logs_keep_the_streams_and_the_apps_apart(host: &Host) {
 
 fn check_and_debug_say_what_they_found(host: &Host) {
     let findings = host.podrun("check --format=json").json();
-    assert!(findings.as_array().unwrap().iter().any(|it| it["subject"] == "cgroups" && it["status"] == "ok"));
+    assert!(
+        findings
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|it| it["subject"] == "cgroups" && it["status"] == "ok")
+    );
     host.probe("--debug", "").fails(0, &["ms  checks", "ms  overlay", "ms  exec", "ms  clean-up"]);
 }

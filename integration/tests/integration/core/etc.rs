@@ -17,7 +17,10 @@ pub(super) fn tests() -> Vec<Test> {
 }
 
 fn the_host_s_resolvers_are_followed_through_a_link(host: &Host) {
-    host.symlink("/etc/resolv.conf", host.file("/run/resolver/resolv.conf", "nameserver 10.0.0.1\n"));
+    host.symlink(
+        "/etc/resolv.conf",
+        host.file("/run/resolver/resolv.conf", "nameserver 10.0.0.1\n"),
+    );
     let (pod, id) = start(host, "--fly", "cat /etc/resolv.conf try write /etc/resolv.conf x ready");
     assert_eq!(flat(pod.stdout()), "nameserver 10.0.0.1 EROFS ready");
     for server in ["10.0.0.2", "10.0.0.3"] {
@@ -39,17 +42,25 @@ fn a_pod_with_its_own_network_gets_the_servers_behind_the_stub(host: &Host) {
 }
 
 fn a_user_s_mount_beats_a_generated_file(host: &Host) {
-    let flags = format!("--dns=10.0.0.9 {}", bind(&host.file("own", "own"), "/etc/resolv.conf", ""));
+    let flags =
+        format!("--dns=10.0.0.9 {}", bind(&host.file("own", "own"), "/etc/resolv.conf", ""));
     assert_eq!(host.probe(flags, "cat /etc/resolv.conf").ok(), "own");
     assert_eq!(host.probe(bind(&host.dir("etc"), "/etc", ""), "ls /etc").ok(), "\n");
 }
 
 fn a_rotated_file_is_followed_unless_it_is_pinned(host: &Host) {
     let file = host.file("dir/config", "old ");
-    let flags = [bind("/scratch/dir", "/dir", ""), bind(&file, "/file", ""), bind(&file, "/pinned", ",follow=false")].join(" ");
+    let flags = [
+        bind("/scratch/dir", "/dir", ""),
+        bind(&file, "/file", ""),
+        bind(&file, "/pinned", ",follow=false"),
+    ]
+    .join(" ");
     let (pod, id) = start(host, &flags, "ready");
     host.file(&file, "new ");
-    wait_until("the new file", || enter(host, &id, "cat /dir/config cat /file cat /pinned") == "new new old ");
+    wait_until("the new file", || {
+        enter(host, &id, "cat /dir/config cat /file cat /pinned") == "new new old "
+    });
     pod.stop().ok();
     assert_eq!(host.probe(flags, "cat /pinned").ok(), "new ");
 }
@@ -68,20 +79,33 @@ fn host_certificates_are_readable_in_every_layout(host: &Host) {
         // Debian.
         &[("/etc/ssl/certs/a.pem", "/usr/share/ca-certificates/mozilla/a.crt")],
         // Fedora.
-        &[("/etc/ssl/certs", "../pki/tls/certs"), ("/etc/pki/tls/certs/a.pem", "/etc/pki/ca-trust/extracted/pem/a.pem")],
+        &[
+            ("/etc/ssl/certs", "../pki/tls/certs"),
+            ("/etc/pki/tls/certs/a.pem", "/etc/pki/ca-trust/extracted/pem/a.pem"),
+        ],
         // Flatcar.
         &[("/etc/ssl/certs/a.pem", "../../../usr/share/ca-certificates/a.pem")],
     ];
     for links in layouts {
-        ["/etc/ssl", "/etc/pki", "/usr/share/ca-certificates"].iter().for_each(|it| drop(host.tmpfs(it, "size=1m")));
-        for path in ["/usr/share/ca-certificates/mozilla/a.crt", "/usr/share/ca-certificates/a.pem", "/etc/pki/ca-trust/extracted/pem/a.pem"] {
+        ["/etc/ssl", "/etc/pki", "/usr/share/ca-certificates"]
+            .iter()
+            .for_each(|it| drop(host.tmpfs(it, "size=1m")));
+        for path in [
+            "/usr/share/ca-certificates/mozilla/a.crt",
+            "/usr/share/ca-certificates/a.pem",
+            "/etc/pki/ca-trust/extracted/pem/a.pem",
+        ] {
             host.file(path, "authority\n");
         }
         links.iter().for_each(|(path, target)| drop(host.symlink(path, target)));
         host.symlink("/etc/ssl/certs/own.pem", host.file("/etc/ssl/private/own.pem", "own\n"));
         host.file("/etc/ssl/private/own.key", "key");
         let steps = "cat /etc/ssl/certs/a.pem cat /etc/ssl/certs/own.pem try open /etc/ssl/private/own.key try write /etc/ssl/certs/x y";
-        assert_eq!(flat(host.probe("--host-certs", steps).ok()), "authority own ENOENT EROFS", "{links:?}");
+        assert_eq!(
+            flat(host.probe("--host-certs", steps).ok()),
+            "authority own ENOENT EROFS",
+            "{links:?}"
+        );
     }
 }
 
@@ -89,6 +113,11 @@ fn a_user_s_certificates_that_lead_elsewhere_draw_a_warning(host: &Host) {
     host.symlink("certs/a.pem", host.file("store/a.pem", "authority"));
     let certs = bind("/scratch/certs", "/etc/ssl/certs", "");
     host.probe(&certs, "").fails(0, &["warning:", "/scratch/store"]);
-    let whole = host.probe(format!("{certs} {}", bind("/scratch/store", "/scratch/store", "")), "cat /etc/ssl/certs/a.pem").run();
+    let whole = host
+        .probe(
+            format!("{certs} {}", bind("/scratch/store", "/scratch/store", "")),
+            "cat /etc/ssl/certs/a.pem",
+        )
+        .run();
     assert_eq!((&*whole.stdout, &*whole.stderr), ("authority", ""));
 }

@@ -27,15 +27,20 @@ fn the_default_level_confines(host: &Host) {
 }
 
 fn the_device_rules_allow_only_a_small_set(host: &Host) {
-    let steps = "try open-rw /dev/null try open /dev/urandom mknod /dev/kmsg2 1 11 try open /dev/kmsg2";
+    let steps =
+        "try open-rw /dev/null try open /dev/urandom mknod /dev/kmsg2 1 11 try open /dev/kmsg2";
     assert_eq!(flat(host.probe("", steps).ok()), "ok ok EPERM");
-    assert_eq!(flat(host.probe("--privileged", "mknod /dev/zero2 1 5 try open /dev/zero2").ok()), "ok");
+    assert_eq!(
+        flat(host.probe("--privileged", "mknod /dev/zero2 1 5 try open /dev/zero2").ok()),
+        "ok"
+    );
 }
 
 fn a_privileged_container_has_all_that_the_host_can_grant(host: &Host) {
     host.sh("mknod /dev/standin c 1 5");
     let own = Cmd::new(paths::probe()).words("status CapEff").ok();
-    let steps = "status CapEff status Seccomp pid mount-flags /sys try open /dev/standin write /dev/new x";
+    let steps =
+        "status CapEff status Seccomp pid mount-flags /sys try open /dev/standin write /dev/new x";
     assert_eq!(flat(host.probe("--privileged", steps).ok()), format!("{} 0 1 rw ok", own.trim()));
     assert!(!host.exists("/dev/new"));
 }
@@ -46,17 +51,33 @@ fn fly_has_only_a_mount_namespace(host: &Host) {
         let own = Cmd::new(paths::probe()).words(&steps).ok();
         assert_eq!(host.probe("--fly", &steps).ok() == own, kind != "mnt", "{kind}");
         assert_eq!(host.probe("--privileged", &steps).ok() == own, kind == "cgroup", "{kind}");
-        assert_eq!(host.probe("", &steps).ok() == own, kind == "cgroup" && !host.has_cgroup_v2(), "{kind}");
+        assert_eq!(
+            host.probe("", &steps).ok() == own,
+            kind == "cgroup" && !host.has_cgroup_v2(),
+            "{kind}"
+        );
     }
     host.file("/dev/mark", "host ");
     host.file("/tmp/mark", "");
-    assert_eq!(host.probe("--fly", "cat /dev/mark ls /tmp readlink /etc/mtab").ok(), "host \n/proc/self/mounts\n");
+    assert_eq!(
+        host.probe("--fly", "cat /dev/mark ls /tmp readlink /etc/mtab").ok(),
+        "host \n/proc/self/mounts\n"
+    );
 }
 
 fn a_privileged_start_leaves_the_host_s_cgroup_options_alone(host: &Host) {
-    let options = || mounts::table().into_iter().filter(|it| it.kind == "cgroup2").map(|it| it.super_options).collect::<Vec<_>>();
+    let options = || {
+        mounts::table()
+            .into_iter()
+            .filter(|it| it.kind == "cgroup2")
+            .map(|it| it.super_options)
+            .collect::<Vec<_>>()
+    };
     let before = options();
-    assert_eq!(host.probe("--privileged", "ls /sys/fs/cgroup").ok().split(' ').count(), host.names("/sys/fs/cgroup").len() + usize::from(host.has_cgroup_v2()));
+    assert_eq!(
+        host.probe("--privileged", "ls /sys/fs/cgroup").ok().split(' ').count(),
+        host.names("/sys/fs/cgroup").len() + usize::from(host.has_cgroup_v2())
+    );
     assert_eq!(options(), before);
 }
 
@@ -64,7 +85,10 @@ fn a_directory_mounted_at_dev_is_left_as_it_is(host: &Host) {
     host.sh("mkdir dev; mknod dev/ptmx c 5 2");
     let before = host.sh("stat -c '%n %F %i' dev/*");
     for level in ["", "--privileged", "--fly"] {
-        assert_eq!(host.probe(format!("{level} {}", bind("/scratch/dev", "/dev", "")), "ls /dev").ok(), "ptmx\n");
+        assert_eq!(
+            host.probe(format!("{level} {}", bind("/scratch/dev", "/dev", "")), "ls /dev").ok(),
+            "ptmx\n"
+        );
         assert_eq!(host.sh("stat -c '%n %F %i' dev/*"), before);
     }
 }
@@ -97,6 +121,9 @@ fn another_user_can_reach_nothing_in_the_data_directory(host: &Host) {
         "try cat /var/lib/podrun/pods/{id}/probe.log try connect-unix /var/lib/podrun/pods/{id}/control \
          try open /var/lib/podrun/images/layers/{layer}/root/probe try ls /var/lib/podrun/seccomp"
     );
-    assert_eq!(flat(Cmd::new(probe).words(steps).unprivileged().ok()), "EACCES EACCES EACCES EACCES");
+    assert_eq!(
+        flat(Cmd::new(probe).words(steps).unprivileged().ok()),
+        "EACCES EACCES EACCES EACCES"
+    );
     pod.stop().ok();
 }

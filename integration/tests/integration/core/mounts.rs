@@ -51,7 +51,8 @@ fn an_empty_volume_has_its_mode_and_owner(host: &Host) {
 fn parents_go_first_in_either_order(host: &Host) {
     host.file("outer/a", "outer ");
     host.file("inner/b", "inner");
-    let (outer, inner) = (bind("/scratch/outer", "/data", ""), bind("/scratch/inner", "/data/sub", ""));
+    let (outer, inner) =
+        (bind("/scratch/outer", "/data", ""), bind("/scratch/inner", "/data/sub", ""));
     for flags in [format!("{outer} {inner}"), format!("{inner} {outer}")] {
         assert_eq!(host.probe(flags, "cat /data/a cat /data/sub/b").ok(), "outer inner");
     }
@@ -67,7 +68,10 @@ fn the_mount_table_lists_parents_first(host: &Host) {
 fn read_only_covers_submounts_unless_kubernetes_says_otherwise(host: &Host) {
     host.tmpfs("data/sub", "size=1m");
     let steps = "try write /d/top x try write /d/sub/x x";
-    assert_eq!(flat(host.probe(bind("/scratch/data", "/d", ",readOnly=true"), steps).ok()), "EROFS EROFS");
+    assert_eq!(
+        flat(host.probe(bind("/scratch/data", "/d", ",readOnly=true"), steps).ok()),
+        "EROFS EROFS"
+    );
     for (more, expected) in [("", "EROFS ok"), (", recursiveReadOnly: Enabled", "EROFS EROFS")] {
         let mount = format!("volumeMounts: [{{name: d, mountPath: /d, readOnly: true{more}}}]");
         let volume = "volumes: [{name: d, hostPath: {path: /scratch/data}}]";
@@ -82,11 +86,16 @@ fn recursive_false_leaves_submounts_out(host: &Host) {
 }
 
 fn a_target_is_resolved_inside_the_image(host: &Host) {
-    let links = Layer::new().symlink("var/run", "/run").symlink("up", "../../../scratch/out").symlink("top", "/");
+    let links = Layer::new()
+        .symlink("var/run", "/run")
+        .symlink("up", "../../../scratch/out")
+        .symlink("top", "/");
     host.import(&Image::probe().layer(links), "links");
     let file = host.file("data/f", "here ");
     let flags = [bind("/scratch/data", "/var/run/x", ""), bind(&file, "/up", "")].join(" ");
-    let run = |flags: &str| host.podrun(format!("run --rm --net=none {flags} links -- cat /run/x/f cat /scratch/out"));
+    let run = |flags: &str| {
+        host.podrun(format!("run --rm --net=none {flags} links -- cat /run/x/f cat /scratch/out"))
+    };
     assert_eq!(run(&flags).ok(), "here here ");
     assert!(!host.exists("/run/x") && !host.exists("out"));
     run(&bind("/scratch/data", "/top", "")).fails(254, &["/top", "root"]);
@@ -100,13 +109,15 @@ fn a_link_in_a_volume_leads_no_mount_point_onto_the_host(host: &Host) {
 }
 
 fn only_an_untyped_host_path_is_made(host: &Host) {
-    host.probe(bind("/scratch/flag", "/d", ""), "").fails(254, &["--volume", "/scratch/flag", "help:"]);
+    host.probe(bind("/scratch/flag", "/d", ""), "")
+        .fails(254, &["--volume", "/scratch/flag", "help:"]);
     assert!(host.pods().is_empty());
     let with = |fields: &str| {
         let volume = format!("volumes: [{{name: d, hostPath: {{{fields}}}}}]");
         play(host, "stat /d", "volumeMounts: [{name: d, mountPath: /d}]", &volume)
     };
-    with("path: /scratch/typed, type: Directory").fails(254, &["/scratch/typed", "DirectoryOrCreate"]);
+    with("path: /scratch/typed, type: Directory")
+        .fails(254, &["/scratch/typed", "DirectoryOrCreate"]);
     assert!(status(host, "p")["failure"].as_str().unwrap().contains("/scratch/typed"));
     assert!(!host.exists("flag") && !host.exists("typed"));
     assert_eq!(with("path: /scratch/un/typed").ok(), "Directory 0755 0:0\n");
@@ -118,7 +129,9 @@ fn each_host_path_type_is_checked(host: &Host) {
     let kinds = ["Directory", "File", "Socket", "CharDevice", "BlockDevice"];
     for (index, kind) in kinds.iter().enumerate() {
         let with = |path: &str| {
-            let volume = format!("volumes: [{{name: d, hostPath: {{path: /scratch/{path}, type: {kind}}}}}]");
+            let volume = format!(
+                "volumes: [{{name: d, hostPath: {{path: /scratch/{path}, type: {kind}}}}}]"
+            );
             play(host, "echo fine", "volumeMounts: [{name: d, mountPath: /d}]", &volume)
         };
         assert_eq!(with(kind).ok(), "fine\n");
@@ -133,14 +146,19 @@ fn a_file_goes_only_on_a_file(host: &Host) {
     };
     assert_eq!(with("path: /scratch/new, type: FileOrCreate").ok(), "RegularFile 0644 0:0\n");
     assert_eq!(host.read("new"), "");
-    with("path: /scratch/dir, type: DirectoryOrCreate").fails(254, &["/scratch/dir, a directory", "/etc/passwd, a file"]);
+    with("path: /scratch/dir, type: DirectoryOrCreate")
+        .fails(254, &["/scratch/dir, a directory", "/etc/passwd, a file"]);
     assert!(!host.exists("dir"));
-    host.probe(bind("/scratch/new", "/etc", ""), "").fails(254, &["/scratch/new, a file", "/etc, a directory"]);
+    host.probe(bind("/scratch/new", "/etc", ""), "")
+        .fails(254, &["/scratch/new, a file", "/etc, a directory"]);
 }
 
 fn a_thousand_binds_start_under_the_usual_descriptor_limit(host: &Host) {
     let flags: Vec<_> = (0..1000).map(|n| format!("--mount volume=d,target=/m/{n}")).collect();
     let flags = format!("--volume d,kind=host,source={} {}", host.file("f", "x"), flags.join(" "));
-    let script = format!("ulimit -Sn 1024; podrun run --rm --net=none {flags} {} -- cat /m/999 sh 'ulimit -n'", host.image());
+    let script = format!(
+        "ulimit -Sn 1024; podrun run --rm --net=none {flags} {} -- cat /m/999 sh 'ulimit -n'",
+        host.image()
+    );
     assert_eq!(host.sh(script), "x1024\n");
 }

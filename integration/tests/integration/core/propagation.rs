@@ -19,13 +19,20 @@ pub(super) fn tests() -> Vec<Test> {
 
 fn each_direction_does_as_declared(host: &Host) {
     let ways = ["none", "host-to-container", "bidirectional"];
-    let flags = ways.map(|way| bind(&host.dir(way), &format!("/{way}"), &format!(",propagation={way}")));
+    let flags =
+        ways.map(|way| bind(&host.dir(way), &format!("/{way}"), &format!(",propagation={way}")));
     let before = mounts::table().len();
     let (pod, id) = start(host, &format!("--privileged {}", flags.join(" ")), "ready");
     assert_eq!(mounts::table().len(), before);
-    for (way, inward, outward) in [(ways[0], "ENOENT", false), (ways[1], "ok", false), (ways[2], "ok", true)] {
+    for (way, inward, outward) in
+        [(ways[0], "ENOENT", false), (ways[1], "ok", false), (ways[2], "ok", true)]
+    {
         host.file(host.tmpfs(format!("{way}/in"), "size=1m") + "/mark", "");
-        assert_eq!(flat(enter(host, &id, &format!("try open /{way}/in/mark mount /{way}/out"))), inward, "{way}");
+        assert_eq!(
+            flat(enter(host, &id, &format!("try open /{way}/in/mark mount /{way}/out"))),
+            inward,
+            "{way}"
+        );
         assert_eq!(mounts::at(&host.path(format!("{way}/out"))).is_some(), outward, "{way}");
     }
     pod.stop().ok();
@@ -40,7 +47,12 @@ fn mounts_nested_in_a_two_way_volume_stay_inside(host: &Host) {
         bind("/scratch/extra", "/run/sub/deeper", ""),
         bind("/scratch/run", "/run", ",propagation=bidirectional"),
     ];
-    let run = |steps: &str| host.podrun(format!("run --rm --privileged --net=none {} links -- {steps}", flags.join(" ")));
+    let run = |steps: &str| {
+        host.podrun(format!(
+            "run --rm --privileged --net=none {} links -- {steps}",
+            flags.join(" ")
+        ))
+    };
     let before = mounts::table().len();
     for _ in 0..10 {
         run("write /run/extra/x y exit 1").fails(1, &[]);
@@ -55,7 +67,8 @@ fn mounts_nested_in_a_two_way_volume_stay_inside(host: &Host) {
 fn a_two_way_volume_needs_a_shared_mount(host: &Host) {
     let path = host.tmpfs("private", "size=1m");
     host.sh("mount --make-private private");
-    host.probe(bind(&path, "/d", ",propagation=bidirectional"), "").fails(254, &[&path, "mount --make-rshared"]);
+    host.probe(bind(&path, "/d", ",propagation=bidirectional"), "")
+        .fails(254, &[&path, "mount --make-rshared"]);
     assert_eq!(host.probe(format!("--fly {}", bind(&path, "/d", "")), "echo fine").ok(), "fine\n");
 }
 
@@ -77,7 +90,8 @@ fn a_volume_above_the_data_directory_shows_no_pod_s_root(host: &Host) {
 fn a_failed_start_spares_its_volumes(host: &Host) {
     host.file("data/precious", "kept");
     let flags = bind("/scratch/data", "/d", "");
-    host.podrun(format!("run --rm --net=none {flags} {} --exec /absent", host.image())).fails(127, &["/absent"]);
+    host.podrun(format!("run --rm --net=none {flags} {} --exec /absent", host.image()))
+        .fails(127, &["/absent"]);
     assert_eq!((host.read("data/precious"), host.pods().len()), ("kept".into(), 0));
 }
 

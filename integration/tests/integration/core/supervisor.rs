@@ -27,8 +27,11 @@ fn the_status_is_the_app_s(host: &Host) {
     let output = host.probe("", "echo out warn err exit 3").fails(3, &[]);
     assert_eq!((&*output.stdout, &*output.stderr), ("out\n", "err\n"));
     host.probe("--fly", "raise SIGKILL").fails(137, &[]);
-    for (program, expected) in [("/absent", 127), ("absent", 127), ("/etc/passwd", 126), ("/etc", 126)] {
-        host.podrun(format!("run --rm --net=none {} --exec {program}", host.image())).fails(expected, &[program]);
+    for (program, expected) in
+        [("/absent", 127), ("absent", 127), ("/etc/passwd", 126), ("/etc", 126)]
+    {
+        host.podrun(format!("run --rm --net=none {} --exec {program}", host.image()))
+            .fails(expected, &[program]);
     }
 }
 
@@ -42,7 +45,9 @@ fn a_signal_ends_a_process_1_that_has_no_handler(host: &Host) {
 
 fn signals_reach_an_app_that_waits_for_them(host: &Host) {
     let (mut pod, _) = start(host, "", "ready signal signal");
-    for (signal, name) in [(Signal::HUP, "SIGHUP"), (Signal::USR1, "SIGUSR1"), (Signal::INT, "SIGINT")] {
+    for (signal, name) in
+        [(Signal::HUP, "SIGHUP"), (Signal::USR1, "SIGUSR1"), (Signal::INT, "SIGINT")]
+    {
         pod.signal(signal);
         assert_eq!(pod.line(), name);
     }
@@ -81,7 +86,10 @@ fn the_next_start_clears_what_a_killed_supervisor_left(host: &Host) {
     let (pod, id) = start(host, "--fly", "background pause ready");
     let main = status(host, &id)["apps"][0]["pid"].clone();
     pod.kill();
-    wait_until("the main process to die", || !host.exists(format!("/proc/{main}/exe/.")) && host.leftovers().iter().filter(|it| it.starts_with("process")).count() == 1);
+    wait_until("the main process to die", || {
+        !host.exists(format!("/proc/{main}/exe/."))
+            && host.leftovers().iter().filter(|it| it.starts_with("process")).count() == 1
+    });
     assert_eq!(status(host, &id)["state"], "exited");
     host.probe("--fly", "").ok();
     host.assert_clean();
@@ -89,13 +97,19 @@ fn the_next_start_clears_what_a_killed_supervisor_left(host: &Host) {
 
 fn a_record_from_before_a_reboot_signals_nobody(host: &Host) {
     let (pod, id) = start(host, "", "ready");
-    let (path, pid) = (format!("/var/lib/podrun/pods/{id}/record"), status(host, &id)["apps"][0]["pid"].clone());
+    let (path, pid) =
+        (format!("/var/lib/podrun/pods/{id}/record"), status(host, &id)["apps"][0]["pid"].clone());
     let (running, supervisor) = (host.read(&path), pod.pid());
     pod.stop().ok();
     let mut bystander = Cmd::new(paths::probe()).words("ready").spawn();
     bystander.expect("ready");
     let reused = format!("\"pid\":{}", bystander.pid());
-    host.file(&path, running.replace(&format!("\"pid\":{pid}"), &reused).replace(&format!("\"pid\":{supervisor}"), &reused));
+    host.file(
+        &path,
+        running
+            .replace(&format!("\"pid\":{pid}"), &reused)
+            .replace(&format!("\"pid\":{supervisor}"), &reused),
+    );
     assert_eq!(status(host, &id)["state"], "exited");
     host.podrun(format!("stop --force {id}")).ok();
     host.podrun(format!("rm --force {id}")).ok();
@@ -114,7 +128,8 @@ fn all_output_passes_and_the_log_keeps_its_end(host: &Host) {
 fn a_stalled_reader_does_not_stop_the_supervisor(host: &Host) {
     let (reader, writer) = std::io::pipe().unwrap();
     let run = format!("run --net=none {} -- lines 100000 99", host.image());
-    let mut pod = host.podrun(run).into_command().stdout(writer).stderr(Stdio::null()).spawn().unwrap();
+    let mut pod =
+        host.podrun(run).into_command().stdout(writer).stderr(Stdio::null()).spawn().unwrap();
     wait_until("a full pipe", || rustix::io::ioctl_fionread(&reader).unwrap() >= 32 << 10);
     host.podrun("stop").arg(host.pods()[0]["uuid"].as_str().unwrap()).ok();
     assert_eq!(pod.wait().unwrap().code(), Some(143));
@@ -122,5 +137,10 @@ fn a_stalled_reader_does_not_stop_the_supervisor(host: &Host) {
 
 fn closed_streams_do_not_stop_the_pod(host: &Host) {
     let run = format!("podrun run --net=none {} -- lines 20000 9 exit 7", host.image());
-    assert_eq!(host.sh(format!("{run} <&- >&- 2>&- || echo $?; ({run} || echo $? >status) | true; cat status")), "7\n7\n");
+    assert_eq!(
+        host.sh(format!(
+            "{run} <&- >&- 2>&- || echo $?; ({run} || echo $? >status) | true; cat status"
+        )),
+        "7\n7\n"
+    );
 }

@@ -21,17 +21,24 @@ pub(super) fn tests() -> Vec<Test> {
 
 /// The children of a process.
 fn children(pid: i32) -> Vec<rustix::process::Pid> {
-    let list = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default();
-    list.split_whitespace().filter_map(|it| rustix::process::Pid::from_raw(it.parse().ok()?)).collect()
+    let list =
+        std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap_or_default();
+    list.split_whitespace()
+        .filter_map(|it| rustix::process::Pid::from_raw(it.parse().ok()?))
+        .collect()
 }
 
 /// `PODRUN_TEST_CRASHES` sets how many.
 fn one_gc_mends_a_kill_at_any_point(host: &Host) {
     let rounds = std::env::var("PODRUN_TEST_CRASHES").map_or(60, |count| count.parse().unwrap());
     host.file("data/precious", "kept");
-    let volumes = format!("{} --volume e,kind=empty --mount volume=e,target=/e", bind("/scratch/data", "/d", ""));
+    let volumes = format!(
+        "{} --volume e,kind=empty --mount volume=e,target=/e",
+        bind("/scratch/data", "/d", "")
+    );
     let levels = ["--net=none", "--fly", "--privileged --net=host", "--net=default-restricted"];
-    let run = |level: &str| host.probe(format!("{level} {volumes}"), "background pause write /e/f x");
+    let run =
+        |level: &str| host.probe(format!("{level} {volumes}"), "background pause write /e/f x");
     let lives = levels.map(|level| {
         run(level).ok();
         let began = Instant::now();
@@ -58,11 +65,17 @@ fn one_gc_mends_a_kill_at_any_point(host: &Host) {
             gc.kill();
         }
         // A process that has been killed holds its locks until it has gone.
-        wait_until("the pod to show as ended", || host.pods().iter().all(|pod| pod["state"] == "exited"));
+        wait_until("the pod to show as ended", || {
+            host.pods().iter().all(|pod| pod["state"] == "exited")
+        });
         host.podrun("gc --grace-period=0s").ok();
         host.assert_clean();
         let leases = host.names("/run/podrun/leases/default-restricted");
-        let left = (host.names("/var/lib/podrun/pods"), host.names("/run/podrun/netns"), leases.iter().any(|it| it.starts_with("172.")));
+        let left = (
+            host.names("/var/lib/podrun/pods"),
+            host.names("/run/podrun/netns"),
+            leases.iter().any(|it| it.starts_with("172.")),
+        );
         assert_eq!(left, (vec![], vec![], false), "round {round}");
         assert_eq!(host.read("data/precious"), "kept");
     }
@@ -70,21 +83,35 @@ fn one_gc_mends_a_kill_at_any_point(host: &Host) {
 
 fn runs_and_collectors_can_race(host: &Host) {
     let (keeper, _) = start(host, "", "ready");
-    let repeat = |command: &str| format!("(for i in $(seq 25); do {command} >/dev/null || exit; done) & pids=\"$pids $!\"");
-    let run = |flags: &str| format!("podrun run {flags} --net=none {} -- cat /etc/passwd", host.image());
+    let repeat = |command: &str| {
+        format!("(for i in $(seq 25); do {command} >/dev/null || exit; done) & pids=\"$pids $!\"")
+    };
+    let run =
+        |flags: &str| format!("podrun run {flags} --net=none {} -- cat /etc/passwd", host.image());
     let remove = "{ podrun list --no-legend --full | awk '/exited/ { print $1 }' | xargs -r podrun rm 2>/dev/null || true; }";
-    let racers = [&run(""), &run("--rm"), "podrun gc --grace-period=0s", "podrun image gc --grace-period=0s", remove];
+    let racers = [
+        &run(""),
+        &run("--rm"),
+        "podrun gc --grace-period=0s",
+        "podrun image gc --grace-period=0s",
+        remove,
+    ];
     host.sh(format!("{}\nfor pid in $pids; do wait $pid; done", racers.map(repeat).join("\n")));
     keeper.stop().ok();
     host.podrun("image verify").arg(host.image()).ok();
 }
 
 fn a_full_disk_is_an_error_and_removal_needs_no_space(host: &Host) {
-    for (name, options, fill) in [("bytes", "size=24m", "cat /dev/zero >/f"), ("inodes", "nr_inodes=400", "i=0; while touch /$i; do i=$((i+1)); done")] {
+    for (name, options, fill) in [
+        ("bytes", "size=24m", "cat /dev/zero >/f"),
+        ("inodes", "nr_inodes=400", "i=0; while touch /$i; do i=$((i+1)); done"),
+    ] {
         let dir = host.tmpfs(name, options);
         let podrun = |words: &str| host.podrun(format!("--dir={dir} {words}"));
         podrun("image import --name p").arg(host.default_archive()).ok();
-        let mut pod = podrun(&format!("run --net=none p -- sh '{fill}; echo ready; exec /probe pause'")).spawn();
+        let mut pod =
+            podrun(&format!("run --net=none p -- sh '{fill}; echo ready; exec /probe pause'"))
+                .spawn();
         pod.expect("ready");
         podrun("run --rm --net=none p").fails(254, &["no space left"]);
         pod.kill();
@@ -110,16 +137,27 @@ fn a_directory_that_cannot_hold_an_overlay_is_named(host: &Host) {
     host.allow_mount("merged");
     host.podrun("--dir=/scratch/merged image import --name p").arg(host.default_archive()).ok();
     host.podrun("--dir=/scratch/merged run --rm --net=none p").fails(254, &["overlay", "--dir"]);
-    assert!(host.podrun("--dir=/scratch/merged check").fails(254, &[]).stdout.contains("cannot hold an overlay"));
+    assert!(
+        host.podrun("--dir=/scratch/merged check")
+            .fails(254, &[])
+            .stdout
+            .contains("cannot hold an overlay")
+    );
 }
 
 fn a_low_descriptor_limit_is_an_error_that_leaves_nothing(host: &Host) {
     let mut has_run = false;
     for limit in (4..44).step_by(2) {
-        let script = format!("ulimit -n {limit}; exec podrun run --rm --net=none {} -- echo fine", host.image());
+        let script = format!(
+            "ulimit -n {limit}; exec podrun run --rm --net=none {} -- echo fine",
+            host.image()
+        );
         let output = Cmd::line("bash -c").arg(script).run();
         has_run = output.stdout == "fine\n";
-        assert!(has_run || output.status == 254 && output.stderr.contains("error: "), "{limit}: {output:?}");
+        assert!(
+            has_run || output.status == 254 && output.stderr.contains("error: "),
+            "{limit}: {output:?}"
+        );
         host.podrun("gc --grace-period=0s").ok();
         host.assert_clean();
     }
@@ -141,7 +179,10 @@ fn the_first_release_s_data_directory_opens(host: &Host) {
     let states: Vec<_> = pods.iter().map(|pod| pod["state"].as_str().unwrap()).collect();
     assert_eq!(states, ["exited", "prepared"]);
     let [exited, prepared] = [0, 1].map(|at| pods[at]["uuid"].as_str().unwrap());
-    assert_eq!((status(host, exited)["exit_code"].as_u64(), host.podrun(format!("logs {exited}")).ok()), (Some(3), "logged\n".into()));
+    assert_eq!(
+        (status(host, exited)["exit_code"].as_u64(), host.podrun(format!("logs {exited}")).ok()),
+        (Some(3), "logged\n".into())
+    );
     host.podrun("image verify example.com/fixture:1").ok();
     // The image holds no program. The prepared pod mounts one.
     std::fs::copy(paths::probe(), host.path("probe")).unwrap();

@@ -30,20 +30,50 @@ fn a_container_runs_and_the_command_line_sees_it(host: &Host) {
     let id = cri.run(&pod, container("c", "ready"));
     wait_until("its log", || host.podrun("logs --app c n/p").ok() == "ready\n");
     assert_eq!(host.podrun("enter n/p /probe echo in").ok(), "in\n");
-    let run = call!(cri.runtime.exec_sync(ExecSyncRequest { container_id: &id, cmd: steps("echo a warn b exit 3") })).unwrap();
+    let run = call!(
+        cri.runtime
+            .exec_sync(ExecSyncRequest { container_id: &id, cmd: steps("echo a warn b exit 3") })
+    )
+    .unwrap();
     assert_eq!((&*run.stdout, &*run.stderr, run.exit_code), (&b"a\n"[..], &b"b\n"[..], 3));
-    let slow = call!(cri.runtime.exec_sync(ExecSyncRequest { container_id: &id, cmd: steps("pause"), timeout: 1 }));
+    let slow = call!(cri.runtime.exec_sync(ExecSyncRequest {
+        container_id: &id,
+        cmd: steps("pause"),
+        timeout: 1
+    }));
     assert_eq!(slow.unwrap_err().code(), Code::DeadlineExceeded);
-    let stats = call!(cri.runtime.container_stats(ContainerStatsRequest { container_id: &id })).unwrap().stats.unwrap();
-    assert!(stats.memory.unwrap().working_set_bytes.unwrap().value > 0 && stats.cpu.unwrap().usage_core_nano_seconds.unwrap().value > 0);
-    let less = v1::LinuxContainerResources { memory_limit_in_bytes: 16 << 20, ..Default::default() };
-    call!(cri.runtime.update_container_resources(UpdateContainerResourcesRequest { container_id: &id, linux: less })).unwrap();
-    assert_eq!(call!(cri.runtime.exec_sync(ExecSyncRequest { container_id: &id, cmd: steps("allocate 32") })).unwrap().exit_code, 137);
+    let stats = call!(cri.runtime.container_stats(ContainerStatsRequest { container_id: &id }))
+        .unwrap()
+        .stats
+        .unwrap();
+    assert!(
+        stats.memory.unwrap().working_set_bytes.unwrap().value > 0
+            && stats.cpu.unwrap().usage_core_nano_seconds.unwrap().value > 0
+    );
+    let less =
+        v1::LinuxContainerResources { memory_limit_in_bytes: 16 << 20, ..Default::default() };
+    call!(cri.runtime.update_container_resources(UpdateContainerResourcesRequest {
+        container_id: &id,
+        linux: less
+    }))
+    .unwrap();
+    assert_eq!(
+        call!(
+            cri.runtime.exec_sync(ExecSyncRequest { container_id: &id, cmd: steps("allocate 32") })
+        )
+        .unwrap()
+        .exit_code,
+        137
+    );
     for _ in 0..2 {
-        call!(cri.runtime.stop_container(StopContainerRequest { container_id: &id, timeout: 10 })).unwrap();
+        call!(cri.runtime.stop_container(StopContainerRequest { container_id: &id, timeout: 10 }))
+            .unwrap();
     }
     assert_eq!(cri.status(&id).state(), v1::ContainerState::ContainerExited);
-    assert_eq!(call!(cri.images.list_images(ListImagesRequest {})).unwrap().images[0].repo_tags, [host.image()]);
+    assert_eq!(
+        call!(cri.images.list_images(ListImagesRequest {})).unwrap().images[0].repo_tags,
+        [host.image()]
+    );
     cri.finish();
 }
 
@@ -63,17 +93,41 @@ fn a_malformed_request_names_its_field_and_leaves_nothing(host: &Host) {
         let status = outcome.unwrap_err();
         assert!(status.code() == code && status.message().contains(phrase), "{status:?}");
     };
-    let run = |config: Option<v1::PodSandboxConfig>| call!(cri.runtime.run_pod_sandbox(RunPodSandboxRequest { config: config })).map(|it| it.pod_sandbox_id);
+    let run = |config: Option<v1::PodSandboxConfig>| {
+        call!(cri.runtime.run_pod_sandbox(RunPodSandboxRequest { config: config }))
+            .map(|it| it.pod_sandbox_id)
+    };
     refusal(run(None), Code::InvalidArgument, "config");
-    refusal(run(Some(v1::PodSandboxConfig { metadata: None, ..sandbox("p") })), Code::InvalidArgument, "metadata");
-    assert!(run(Some(v1::PodSandboxConfig { linux: None, ..sandbox("p") })).unwrap_err().message().contains("no network"));
+    refusal(
+        run(Some(v1::PodSandboxConfig { metadata: None, ..sandbox("p") })),
+        Code::InvalidArgument,
+        "metadata",
+    );
+    assert!(
+        run(Some(v1::PodSandboxConfig { linux: None, ..sandbox("p") }))
+            .unwrap_err()
+            .message()
+            .contains("no network")
+    );
     assert!(cri.sandboxes().is_empty() && host.pods().is_empty());
     let pod = cri.sandbox("p").unwrap();
     refusal(cri.sandbox("p"), Code::AlreadyExists, "p");
     refusal(cri.create("absent", container("c", "")), Code::NotFound, "absent");
-    refusal(cri.create(&pod, v1::ContainerConfig { image: None, ..container("c", "") }), Code::InvalidArgument, "image");
-    let mounts = vec![v1::Mount { host_path: "/etc".into(), container_path: "/h".into(), ..Default::default() }];
-    refusal(cri.create(&pod, v1::ContainerConfig { mounts, ..container("c", "") }), Code::PermissionDenied, "host policy");
+    refusal(
+        cri.create(&pod, v1::ContainerConfig { image: None, ..container("c", "") }),
+        Code::InvalidArgument,
+        "image",
+    );
+    let mounts = vec![v1::Mount {
+        host_path: "/etc".into(),
+        container_path: "/h".into(),
+        ..Default::default()
+    }];
+    refusal(
+        cri.create(&pod, v1::ContainerConfig { mounts, ..container("c", "") }),
+        Code::PermissionDenied,
+        "host policy",
+    );
     cri.finish();
 }
 
@@ -84,29 +138,49 @@ fn a_log_that_is_reopened_at_full_speed_has_each_line_once(host: &Host) {
     while files.len() < 500 {
         files.push(host.path(format!("logs/{}", files.len())));
         std::fs::rename(host.path("logs/c.log"), files.last().unwrap()).unwrap();
-        if call!(cri.runtime.reopen_container_log(ReopenContainerLogRequest { container_id: &id })).is_err() {
+        if call!(cri.runtime.reopen_container_log(ReopenContainerLogRequest { container_id: &id }))
+            .is_err()
+        {
             break;
         }
     }
     cri.exited(&id);
     files.extend(host.exists("logs/c.log").then(|| host.path("logs/c.log")));
     let texts: Vec<String> = files.iter().map(|file| host.read(file)).collect();
-    assert!(texts.iter().filter(|text| !text.is_empty()).count() > 2 && texts.iter().all(|text| text.is_empty() || text.ends_with('\n')));
-    let records: Vec<_> = texts.iter().flat_map(|text| text.lines()).map(|line| line.split_once(" stdout ").unwrap().1).collect();
-    assert!(records.iter().take(400_000).zip(0..).all(|(record, n)| *record == format!("F {n:060}")));
-    assert_eq!(records[400_000..].iter().map(|record| &record[..1]).collect::<String>(), "PPFPPFPPF");
+    assert!(
+        texts.iter().filter(|text| !text.is_empty()).count() > 2
+            && texts.iter().all(|text| text.is_empty() || text.ends_with('\n'))
+    );
+    let records: Vec<_> = texts
+        .iter()
+        .flat_map(|text| text.lines())
+        .map(|line| line.split_once(" stdout ").unwrap().1)
+        .collect();
+    assert!(
+        records.iter().take(400_000).zip(0..).all(|(record, n)| *record == format!("F {n:060}"))
+    );
+    assert_eq!(
+        records[400_000..].iter().map(|record| &record[..1]).collect::<String>(),
+        "PPFPPFPPF"
+    );
     cri.finish();
 }
 
 fn pods_outlive_the_server_and_the_next_has_their_exit_codes(host: &Host) {
     let cri = Cri::start(host, "");
     let pod = cri.sandbox("p").unwrap();
-    let (ending, lasting) = (cri.run(&pod, container("a", "wait-for /end echo unseen exit 7")), cri.run(&pod, container("b", "ready")));
+    let (ending, lasting) = (
+        cri.run(&pod, container("a", "wait-for /end echo unseen exit 7")),
+        cri.run(&pod, container("b", "ready")),
+    );
     cri.server.kill();
     host.podrun("enter --app a n/p /probe write /end x").run();
     wait_until("its last line", || host.read("logs/a.log").contains("unseen"));
     let cri = Cri::start(host, "");
-    assert_eq!((cri.exited(&ending).exit_code, cri.status(&lasting).state()), (7, v1::ContainerState::ContainerRunning));
+    assert_eq!(
+        (cri.exited(&ending).exit_code, cri.status(&lasting).state()),
+        (7, v1::ContainerState::ContainerRunning)
+    );
     cri.finish();
 }
 
@@ -115,12 +189,16 @@ fn whole_life(cri: &Cri) -> Result<(), tonic::Status> {
     let pod = cri.sandbox("p")?;
     let id = cri.create(&pod, container("c", "ready"))?;
     call!(cri.runtime.start_container(StartContainerRequest { container_id: &id }))?;
-    call!(cri.runtime.update_container_resources(UpdateContainerResourcesRequest { container_id: &id, linux: v1::LinuxContainerResources::default() }))?;
+    call!(cri.runtime.update_container_resources(UpdateContainerResourcesRequest {
+        container_id: &id,
+        linux: v1::LinuxContainerResources::default()
+    }))?;
     call!(cri.runtime.reopen_container_log(ReopenContainerLogRequest { container_id: &id }))?;
     call!(cri.runtime.stop_container(StopContainerRequest { container_id: &id }))?;
     call!(cri.runtime.remove_container(RemoveContainerRequest { container_id: &id }))?;
     call!(cri.runtime.stop_pod_sandbox(StopPodSandboxRequest { pod_sandbox_id: &pod }))?;
-    call!(cri.runtime.remove_pod_sandbox(RemovePodSandboxRequest { pod_sandbox_id: &pod })).map(drop)
+    call!(cri.runtime.remove_pod_sandbox(RemovePodSandboxRequest { pod_sandbox_id: &pod }))
+        .map(drop)
 }
 
 /// `PODRUN_TEST_CRASHES` sets how many.
@@ -133,7 +211,13 @@ fn a_server_killed_in_any_call_leaves_only_what_can_be_removed(host: &Host) {
     let life: Duration = began.elapsed();
     for round in 0..rounds {
         let server = rustix::process::Pid::from_raw(cri.server.pid()).unwrap();
-        let killer = std::thread::spawn(move || (std::thread::sleep(life * round / rounds), rustix::process::kill_process(server, Signal::KILL)).1);
+        let killer = std::thread::spawn(move || {
+            (
+                std::thread::sleep(life * round / rounds),
+                rustix::process::kill_process(server, Signal::KILL),
+            )
+                .1
+        });
         let _ = whole_life(&cri);
         killer.join().unwrap().unwrap();
         cri.server.kill();

@@ -27,21 +27,40 @@ pub(crate) struct Cri {
 impl Cri {
     pub(crate) fn start(host: &Host, flags: &str) -> Self {
         host.image();
-        let server = Cmd::line(format!("podrun-cri --listen unix:///scratch/cri.sock {flags}")).spawn();
+        let server =
+            Cmd::line(format!("podrun-cri --listen unix:///scratch/cri.sock {flags}")).spawn();
         let events = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let connect = |_| async { tokio::net::UnixStream::connect("/scratch/cri.sock").await.map(TokioIo::new) };
+        let connect = |_| async {
+            tokio::net::UnixStream::connect("/scratch/cri.sock").await.map(TokioIo::new)
+        };
         let endpoint = Endpoint::from_static("http://localhost");
-        let channel = wait_for("the server", || events.block_on(endpoint.connect_with_connector(tower::service_fn(connect))).ok());
-        Self { server, events, runtime: RuntimeServiceClient::new(channel.clone()), images: ImageServiceClient::new(channel) }
+        let channel = wait_for("the server", || {
+            events.block_on(endpoint.connect_with_connector(tower::service_fn(connect))).ok()
+        });
+        Self {
+            server,
+            events,
+            runtime: RuntimeServiceClient::new(channel.clone()),
+            images: ImageServiceClient::new(channel),
+        }
     }
 
     /// Runs a sandbox on the host's network.
     pub(crate) fn sandbox(&self, name: &str) -> Result<String, tonic::Status> {
-        call!(self.runtime.run_pod_sandbox(RunPodSandboxRequest { config: sandbox(name) })).map(|it| it.pod_sandbox_id)
+        call!(self.runtime.run_pod_sandbox(RunPodSandboxRequest { config: sandbox(name) }))
+            .map(|it| it.pod_sandbox_id)
     }
 
-    pub(crate) fn create(&self, pod: &str, config: v1::ContainerConfig) -> Result<String, tonic::Status> {
-        let request = call!(self.runtime.create_container(CreateContainerRequest { pod_sandbox_id: pod, config: config, sandbox_config: sandbox("p") }));
+    pub(crate) fn create(
+        &self,
+        pod: &str,
+        config: v1::ContainerConfig,
+    ) -> Result<String, tonic::Status> {
+        let request = call!(self.runtime.create_container(CreateContainerRequest {
+            pod_sandbox_id: pod,
+            config: config,
+            sandbox_config: sandbox("p")
+        }));
         request.map(|it| it.container_id)
     }
 
@@ -53,11 +72,16 @@ impl Cri {
     }
 
     pub(crate) fn status(&self, id: &str) -> v1::ContainerStatus {
-        call!(self.runtime.container_status(ContainerStatusRequest { container_id: id })).unwrap().status.unwrap()
+        call!(self.runtime.container_status(ContainerStatusRequest { container_id: id }))
+            .unwrap()
+            .status
+            .unwrap()
     }
 
     pub(crate) fn exited(&self, id: &str) -> v1::ContainerStatus {
-        wait_for("its exit", || Some(self.status(id)).filter(|it| it.state() == v1::ContainerState::ContainerExited))
+        wait_for("its exit", || {
+            Some(self.status(id)).filter(|it| it.state() == v1::ContainerState::ContainerExited)
+        })
     }
 
     pub(crate) fn sandboxes(&self) -> Vec<v1::PodSandbox> {
@@ -68,10 +92,18 @@ impl Cri {
     pub(crate) fn finish(self) {
         for pod in self.sandboxes() {
             for _ in 0..2 {
-                call!(self.runtime.stop_pod_sandbox(StopPodSandboxRequest { pod_sandbox_id: &pod.id })).unwrap();
+                call!(
+                    self.runtime
+                        .stop_pod_sandbox(StopPodSandboxRequest { pod_sandbox_id: &pod.id })
+                )
+                .unwrap();
             }
             for _ in 0..2 {
-                call!(self.runtime.remove_pod_sandbox(RemovePodSandboxRequest { pod_sandbox_id: &pod.id })).unwrap();
+                call!(
+                    self.runtime
+                        .remove_pod_sandbox(RemovePodSandboxRequest { pod_sandbox_id: &pod.id })
+                )
+                .unwrap();
             }
         }
         drop((self.runtime, self.images, self.events));
@@ -81,19 +113,33 @@ impl Cri {
 
 pub(crate) fn sandbox(name: &str) -> v1::PodSandboxConfig {
     let own = v1::NamespaceMode::Container.into();
-    let options = v1::NamespaceOption { network: v1::NamespaceMode::Node.into(), pid: own, ..Default::default() };
-    let security = v1::LinuxSandboxSecurityContext { namespace_options: Some(options), ..Default::default() };
+    let options = v1::NamespaceOption {
+        network: v1::NamespaceMode::Node.into(),
+        pid: own,
+        ..Default::default()
+    };
+    let security =
+        v1::LinuxSandboxSecurityContext { namespace_options: Some(options), ..Default::default() };
     v1::PodSandboxConfig {
-        metadata: Some(v1::PodSandboxMetadata { name: name.into(), namespace: "n".into(), uid: name.into(), attempt: 0 }),
+        metadata: Some(v1::PodSandboxMetadata {
+            name: name.into(),
+            namespace: "n".into(),
+            uid: name.into(),
+            attempt: 0,
+        }),
         log_directory: "/scratch/logs".into(),
-        linux: Some(v1::LinuxPodSandboxConfig { security_context: Some(security), ..Default::default() }),
+        linux: Some(v1::LinuxPodSandboxConfig {
+            security_context: Some(security),
+            ..Default::default()
+        }),
         ..Default::default()
     }
 }
 
 /// The probe, with 64 MiB and the log `/scratch/logs/NAME.log`.
 pub(crate) fn container(name: &str, steps: &str) -> v1::ContainerConfig {
-    let resources = v1::LinuxContainerResources { memory_limit_in_bytes: 64 << 20, ..Default::default() };
+    let resources =
+        v1::LinuxContainerResources { memory_limit_in_bytes: 64 << 20, ..Default::default() };
     v1::ContainerConfig {
         metadata: Some(v1::ContainerMetadata { name: name.into(), attempt: 0 }),
         image: Some(v1::ImageSpec { image: IMAGE.into(), ..Default::default() }),

@@ -11,8 +11,13 @@ use podrun_integration::{Cmd, Host, Running, wait_until};
 /// Starts `docker-registry`. `http` and `more` are further lines of its configuration.
 pub(crate) fn real(host: &Host, port: u16, http: &str, more: &str) -> Running {
     let storage = "storage: {filesystem: {rootdirectory: /scratch/registry}}";
-    let config = format!("version: 0.1\nlog: {{level: error, accesslog: {{disabled: true}}}}\n{storage}\nhttp:\n  addr: 127.0.0.1:{port}\n  secret: s\n  {http}\n{more}\n");
-    let server = Cmd::new(host.require("docker-registry")).arg("serve").arg(host.file(format!("{port}.yml"), config)).spawn();
+    let config = format!(
+        "version: 0.1\nlog: {{level: error, accesslog: {{disabled: true}}}}\n{storage}\nhttp:\n  addr: 127.0.0.1:{port}\n  secret: s\n  {http}\n{more}\n"
+    );
+    let server = Cmd::new(host.require("docker-registry"))
+        .arg("serve")
+        .arg(host.file(format!("{port}.yml"), config))
+        .spawn();
     wait_until("the registry", || TcpStream::connect(("127.0.0.1", port)).is_ok());
     server
 }
@@ -39,7 +44,12 @@ pub(crate) struct Response {
 
 impl Response {
     pub(crate) fn new(status: u16, header: &str, body: impl Into<Vec<u8>>) -> Self {
-        Self { status, headers: header.lines().map(String::from).collect(), body: body.into(), cut: None }
+        Self {
+            status,
+            headers: header.lines().map(String::from).collect(),
+            body: body.into(),
+            cut: None,
+        }
     }
 }
 
@@ -52,7 +62,8 @@ pub(crate) struct Server {
 impl Server {
     pub(crate) fn start(answer: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let server = Self { address: listener.local_addr().unwrap().to_string(), log: Arc::default() };
+        let server =
+            Self { address: listener.local_addr().unwrap().to_string(), log: Arc::default() };
         let shared = Arc::new((answer, server.log.clone()));
         std::thread::spawn(move || {
             for client in listener.incoming().flatten() {
@@ -64,19 +75,38 @@ impl Server {
     }
 
     /// A registry that has `image` under every name, unless `fault` changes the answer.
-    pub(crate) fn registry(image: &Image, fault: impl Fn(&Request, Response) -> Response + Send + Sync + 'static) -> Self {
-        let (manifest, blobs) = (image.manifest(), [image.layers(), &[image.configuration()]].concat());
+    pub(crate) fn registry(
+        image: &Image,
+        fault: impl Fn(&Request, Response) -> Response + Send + Sync + 'static,
+    ) -> Self {
+        let (manifest, blobs) =
+            (image.manifest(), [image.layers(), &[image.configuration()]].concat());
         Self::start(move |request| {
             let blob = blobs.iter().find(|blob| request.path.ends_with(&blob.digest));
-            let range = request.headers.get("range").and_then(|it| it[6..it.len() - 1].parse::<usize>().ok());
+            let range = request
+                .headers
+                .get("range")
+                .and_then(|it| it[6..it.len() - 1].parse::<usize>().ok());
             let sound = match (blob, range) {
-                _ if request.path.contains("/manifests/") => Response::new(200, &format!("Content-Type: {MANIFEST_TYPE}"), manifest.data.clone()),
+                _ if request.path.contains("/manifests/") => Response::new(
+                    200,
+                    &format!("Content-Type: {MANIFEST_TYPE}"),
+                    manifest.data.clone(),
+                ),
                 (Some(blob), Some(start)) => {
-                    let range = format!("Content-Range: bytes {start}-{}/{}", blob.data.len() - 1, blob.data.len());
+                    let range = format!(
+                        "Content-Range: bytes {start}-{}/{}",
+                        blob.data.len() - 1,
+                        blob.data.len()
+                    );
                     Response::new(206, &range, &blob.data[start..])
                 }
                 (Some(blob), None) => Response::new(200, "", blob.data.clone()),
-                (None, _) => Response::new(404, "", r#"{"errors": [{"code": "BLOB_UNKNOWN", "message": "blob unknown"}]}"#),
+                (None, _) => Response::new(
+                    404,
+                    "",
+                    r#"{"errors": [{"code": "BLOB_UNKNOWN", "message": "blob unknown"}]}"#,
+                ),
             };
             fault(request, sound)
         })
@@ -92,23 +122,35 @@ impl Server {
     }
 }
 
-fn serve(mut client: TcpStream, answer: &dyn Fn(&Request) -> Response, log: &Mutex<Vec<Request>>) -> Option<()> {
+fn serve(
+    mut client: TcpStream,
+    answer: &dyn Fn(&Request) -> Response,
+    log: &Mutex<Vec<Request>>,
+) -> Option<()> {
     let mut reader = BufReader::new(client.try_clone().ok()?);
     // Not TLS.
     reader.fill_buf().ok()?.first().filter(|byte| byte.is_ascii_uppercase())?;
     let mut lines = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let path = lines.next()?.split(' ').nth(1)?.to_owned();
-    let headers = lines.filter_map(|line| line.split_once(": ").map(|(key, value)| (key.to_lowercase(), value.to_owned())));
+    let headers = lines.filter_map(|line| {
+        line.split_once(": ").map(|(key, value)| (key.to_lowercase(), value.to_owned()))
+    });
     let headers = headers.collect();
     let request = {
         let mut log = log.lock().unwrap();
-        let request = Request { repeats: log.iter().filter(|it| it.path == path).count(), path, headers };
+        let request =
+            Request { repeats: log.iter().filter(|it| it.path == path).count(), path, headers };
         log.push(request.clone());
         request
     };
     let Response { status, headers, body, cut } = answer(&request);
     let headers: String = headers.iter().map(|header| format!("{header}\r\n")).collect();
-    write!(client, "HTTP/1.1 {status} \r\nConnection: close\r\nContent-Length: {}\r\n{headers}\r\n", body.len()).ok()?;
+    write!(
+        client,
+        "HTTP/1.1 {status} \r\nConnection: close\r\nContent-Length: {}\r\n{headers}\r\n",
+        body.len()
+    )
+    .ok()?;
     client.write_all(&body[..cut.map_or(body.len(), |(length, _)| length)]).ok()?;
     cut.filter(|(_, stalls)| *stalls).map(|_| drop(client.peek(&mut [0])))
 }

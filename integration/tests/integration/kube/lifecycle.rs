@@ -22,7 +22,10 @@ pub(super) fn tests() -> Vec<Test> {
 /// A pod in which every container has the scratch directory at `/s`.
 fn pod(host: &Host, spec: &str) -> Cmd {
     let spec = spec.replace("PROBE", "PROBE, volumeMounts: [{name: s, mountPath: /s}]");
-    host.podrun("play -").input(manifest(host, &format!("volumes: [{{name: s, hostPath: {{path: /scratch}}}}], {spec}")))
+    host.podrun("play -").input(manifest(
+        host,
+        &format!("volumes: [{{name: s, hostPath: {{path: /scratch}}}}], {spec}"),
+    ))
 }
 
 fn app(host: &Host) -> serde_json::Value {
@@ -42,10 +45,16 @@ fn init_containers_and_sidecars_keep_their_order(host: &Host) {
 }
 
 fn a_failure_is_retried_at_once_and_then_after_a_back_off(host: &Host) {
-    let running = pod(host, "restartPolicy: OnFailure, containers: [{name: c, PROBE, args: [exit, '2']}]").spawn();
+    let running =
+        pod(host, "restartPolicy: OnFailure, containers: [{name: c, PROBE, args: [exit, '2']}]")
+            .spawn();
     running.expect_stderr("restarts in 10s");
     wait_until("the record", || app(host)["state"] == "waiting");
-    assert!(host.podrun("status default/p").ok().contains("container-c=waiting ready=false restarts=1 last-exit=2 reason=Error"));
+    assert!(
+        host.podrun("status default/p")
+            .ok()
+            .contains("container-c=waiting ready=false restarts=1 last-exit=2 reason=Error")
+    );
     pod(host, "containers: [{name: c, PROBE}]").fails(254, &["default/p is running already"]);
     running.stop().fails(2, &[]);
 }
@@ -53,25 +62,36 @@ fn a_failure_is_retried_at_once_and_then_after_a_back_off(host: &Host) {
 fn a_failing_liveness_probe_restarts_the_container(host: &Host) {
     host.file("alive", "");
     let probe = "livenessProbe: {periodSeconds: 1, timeoutSeconds: 30, failureThreshold: 2, exec: {command: [/probe, open, /s/alive]}}";
-    let mut running = pod(host, &format!("containers: [{{name: c, PROBE, args: [ready], {probe}}}]")).spawn();
+    let mut running =
+        pod(host, &format!("containers: [{{name: c, PROBE, args: [ready], {probe}}}]")).spawn();
     running.expect("ready");
     std::fs::remove_file(host.path("alive")).unwrap();
     running.expect("ready");
     let message = wait_for("the reason", || app(host)["message"].as_str().map(String::from));
-    assert!(message.contains("liveness probe failed 2 times") && message.contains("No such file"), "{message}");
+    assert!(
+        message.contains("liveness probe failed 2 times") && message.contains("No such file"),
+        "{message}"
+    );
     running.stop();
 }
 
 fn systemd_hears_when_network_probes_pass(host: &Host) {
     let socket = UnixDatagram::bind(host.path("notify")).unwrap();
     socket.set_read_timeout(Some(patience())).unwrap();
-    let server = Server::start(|request| Response::new(if request.repeats < 2 || request.headers["x-key"] != "v" { 500 } else { 204 }, "", ""));
+    let server = Server::start(|request| {
+        Response::new(
+            if request.repeats < 2 || request.headers["x-key"] != "v" { 500 } else { 204 },
+            "",
+            "",
+        )
+    });
     let port = server.address.split(':').nth(1).unwrap();
     let probes = format!(
         "ports: [{{name: own, containerPort: 81}}], startupProbe: {{periodSeconds: 1, failureThreshold: 60, tcpSocket: {{port: own}}}},
          readinessProbe: {{periodSeconds: 1, httpGet: {{port: {port}, path: /ready, httpHeaders: [{{name: X-Key, value: v}}]}}}}"
     );
-    let spec = format!("containers: [{{name: c, PROBE, args: {}, {probes}}}]", words("listen 81 x ready"));
+    let spec =
+        format!("containers: [{{name: c, PROBE, args: {}, {probes}}}]", words("listen 81 x ready"));
     let running = pod(host, &spec).env("NOTIFY_SOCKET", host.path("notify")).spawn();
     let mut message = [0; 64];
     let length = socket.recv(&mut message).unwrap();
@@ -82,7 +102,8 @@ fn systemd_hears_when_network_probes_pass(host: &Host) {
 
 fn a_slow_probe_holds_nothing_up(host: &Host) {
     let probe = "readinessProbe: {timeoutSeconds: 900, exec: {command: [/probe, write, /s/begun, x, pause]}}";
-    let running = pod(host, &format!("containers: [{{name: c, PROBE, args: [ready], {probe}}}]")).spawn();
+    let running =
+        pod(host, &format!("containers: [{{name: c, PROBE, args: [ready], {probe}}}]")).spawn();
     wait_until("the probe", || host.exists("begun"));
     assert_eq!(host.podrun("enter p /probe echo free").ok(), "free\n");
     running.stop().ok();
@@ -90,7 +111,10 @@ fn a_slow_probe_holds_nothing_up(host: &Host) {
 
 fn hooks_run_and_the_grace_period_ends(host: &Host) {
     let hooks = "lifecycle: {postStart: {exec: {command: [/probe, write, /s/started, x]}}, preStop: {exec: {command: [/probe, write, /s/stopping, x]}}}";
-    let spec = format!("terminationGracePeriodSeconds: 4, containers: [{{name: c, PROBE, {hooks}, args: {}}}]", words("wait-for /s/started ready open /s/stopping echo after pause"));
+    let spec = format!(
+        "terminationGracePeriodSeconds: 4, containers: [{{name: c, PROBE, {hooks}, args: {}}}]",
+        words("wait-for /s/started ready open /s/stopping echo after pause")
+    );
     let mut running = pod(host, &spec).spawn();
     running.expect("ready");
     assert_eq!(flat(running.stop().fails(137, &[]).stdout), "ready SIGTERM after");
@@ -98,8 +122,14 @@ fn hooks_run_and_the_grace_period_ends(host: &Host) {
 
 fn several_pods_share_the_foreground(host: &Host) {
     let one = |name: &str, steps: &str| {
-        let spec = format!("restartPolicy: Never, containers: [{{name: c, PROBE, args: {}}}]", words(steps));
-        host.file(format!("pods/{name}.yaml"), manifest(host, &spec).replace("name: p}", &format!("name: {name}}}")))
+        let spec = format!(
+            "restartPolicy: Never, containers: [{{name: c, PROBE, args: {}}}]",
+            words(steps)
+        );
+        host.file(
+            format!("pods/{name}.yaml"),
+            manifest(host, &spec).replace("name: p}", &format!("name: {name}}}")),
+        )
     };
     let _ = (one("a", "ready"), one("b", "exit 5"));
     let mut running = host.podrun("play /scratch/pods").spawn();

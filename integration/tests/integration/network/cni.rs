@@ -21,11 +21,19 @@ fn traces(host: &Host) -> String {
 }
 
 fn pods_reach_each_other_and_a_port_answers_on_the_host(host: &Host) {
-    host.import(&podrun_integration::oci::Image::probe().config("ExposedPorts", json!({"80/tcp": {}})), "web");
+    host.import(
+        &podrun_integration::oci::Image::probe().config("ExposedPorts", json!({"80/tcp": {}})),
+        "web",
+    );
     for ending in ["stop", "rm", "gc"] {
-        let mut server = host.podrun("run --uuid-file-save=/scratch/web --port=80-tcp:8080 web -- listen 80 hello ready").spawn();
+        let mut server = host
+            .podrun(
+                "run --uuid-file-save=/scratch/web --port=80-tcp:8080 web -- listen 80 hello ready",
+            )
+            .spawn();
         server.expect("ready");
-        let (id, list) = (host.read("web"), host.podrun("status --wait-ready --uuid-file=/scratch/web").ok());
+        let (id, list) =
+            (host.read("web"), host.podrun("status --wait-ready --uuid-file=/scratch/web").ok());
         let address = list.split("default:ip4=").nth(1).unwrap().lines().next().unwrap();
         assert_eq!(host.probe("--net=default", format!("connect {address}:80")).ok(), "hello\n");
         assert_eq!(Cmd::new(paths::probe()).words("connect 127.0.0.1:8080").ok(), "hello\n");
@@ -42,8 +50,12 @@ fn pods_reach_each_other_and_a_port_answers_on_the_host(host: &Host) {
 }
 
 fn a_named_network_takes_arguments_and_is_left_after_its_file_has_gone(host: &Host) {
-    let ipam = json!({"type": "host-local", "subnet": "10.9.0.0/24", "dataDir": "/run/podrun/leases"});
-    let file = host.file("/etc/rkt/net.d/10-own.conf", json!({"name": "own", "type": "bridge", "isGateway": true, "ipam": ipam}).to_string());
+    let ipam =
+        json!({"type": "host-local", "subnet": "10.9.0.0/24", "dataDir": "/run/podrun/leases"});
+    let file = host.file(
+        "/etc/rkt/net.d/10-own.conf",
+        json!({"name": "own", "type": "bridge", "isGateway": true, "ipam": ipam}).to_string(),
+    );
     let (pod, id) = start(host, "--net=own:IP=10.9.0.7,default-restricted", "ready");
     assert_eq!(status(host, &id)["networks"][0]["ip"], "10.9.0.7");
     assert_eq!(flat(enter(host, &id, "ls /sys/class/net")), "eth0 eth1 lo");
@@ -54,20 +66,30 @@ fn a_named_network_takes_arguments_and_is_left_after_its_file_has_gone(host: &Ho
 }
 
 fn a_plugin_s_failure_is_told_and_undone(host: &Host) {
-    host.file("/etc/podrun/net.d/bad.conf", r#"{"name": "bad", "type": "ptp", "ipam": {"type": "host-local", "subnet": "x"}}"#);
+    host.file(
+        "/etc/podrun/net.d/bad.conf",
+        r#"{"name": "bad", "type": "ptp", "ipam": {"type": "host-local", "subnet": "x"}}"#,
+    );
     host.probe("--net=default,bad", "").fails(254, &["network bad", "ptp"]);
     assert_eq!((traces(host), host.pods().len()), (String::new(), 0));
 }
 
 fn without_plugins_a_pod_has_loopback_and_a_hint(host: &Host) {
-    let run = host.podrun(format!("--cni-bin-dir=/scratch run --rm {} -- ls /sys/class/net", host.image()));
+    let run = host
+        .podrun(format!("--cni-bin-dir=/scratch run --rm {} -- ls /sys/class/net", host.image()));
     assert_eq!(run.fails(0, &["only loopback", "containernetworking-plugins"]).stdout, "lo\n");
 }
 
 fn a_manifest_s_pod_has_an_address_ports_and_sysctls(host: &Host) {
     let container = "ports: [{containerPort: 80, hostPort: 8081}], env: [{name: IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}]";
     let pod = "hostNetwork: false, hostname: h, securityContext: {sysctls: [{name: net.ipv4.ip_unprivileged_port_start, value: '7'}]}";
-    let mut pod = play(host, "env IP hostname cat /proc/sys/net/ipv4/ip_unprivileged_port_start listen 80 hi ready", container, pod).spawn();
+    let mut pod = play(
+        host,
+        "env IP hostname cat /proc/sys/net/ipv4/ip_unprivileged_port_start listen 80 hi ready",
+        container,
+        pod,
+    )
+    .spawn();
     pod.expect("ready");
     assert_eq!(flat(pod.stdout()), "172.16.28.2 h 7 listening ready");
     assert_eq!(Cmd::new(paths::probe()).words("connect 127.0.0.1:8081").ok(), "hi\n");

@@ -33,29 +33,52 @@ fn app(host: &Host, flags: &str, steps: &str) -> Cmd {
 
 fn arguments_follow_the_image_s_command_unless_exec_replaces_it(host: &Host) {
     host.import(&Image::probe().cmd(&["args", "kept"]), "c");
-    let rkt = |words: &str| installed_as(host, "rkt").words(format!("--insecure-options=image run --rm --net=none {words}")).ok();
+    let rkt = |words: &str| {
+        installed_as(host, "rkt")
+            .words(format!("--insecure-options=image run --rm --net=none {words}"))
+            .ok()
+    };
     assert_eq!(rkt("docker://c -- more ---"), "kept\nmore\n");
     assert_eq!(rkt("c --exec echo -- alone"), "alone\n");
 }
 
 fn variables_rank_as_they_did_in_rkt(host: &Host) {
-    host.import(&Image::probe().config("Env", json!(["B=image", "C=image", "D=image", "E=image"])), "e");
+    host.import(
+        &Image::probe().config("Env", json!(["B=image", "C=image", "D=image", "E=image"])),
+        "e",
+    );
     let file = host.file("env", "\u{feff}# comment\r\nD=\"file\" \r\nE=file\r\n");
-    let flags = format!("--inherit-env --set-env-file={file} --set-env=E=set e --environment=C=app --environment=D=app");
-    let run = host.podrun(format!("run --rm --net=none {flags} -- env A env B env C env D env E env AC_APP_NAME"));
+    let flags = format!(
+        "--inherit-env --set-env-file={file} --set-env=E=set e --environment=C=app --environment=D=app"
+    );
+    let run = host.podrun(format!(
+        "run --rm --net=none {flags} -- env A env B env C env D env E env AC_APP_NAME"
+    ));
     assert_eq!(flat(run.env("A", "own").env("B", "own").ok()), "own image app \"file\" set e");
-    assert_eq!(app(host, "", "env HOME env A").with(|it| it.env_remove("HOME")).env("A", "own").ok(), "/root\n<unset>\n");
+    assert_eq!(
+        app(host, "", "env HOME env A").with(|it| it.env_remove("HOME")).env("A", "own").ok(),
+        "/root\n<unset>\n"
+    );
 }
 
 fn users_are_numbers_names_or_owners(host: &Host) {
-    host.import(&Image::probe().layer(Layer::new().file("owned", "").owner(7, 8)).config("User", "app"), "u");
+    host.import(
+        &Image::probe().layer(Layer::new().file("owned", "").owner(7, 8)).config("User", "app"),
+        "u",
+    );
     for (flags, expected) in [
         ("", "1000:1000 1000"),
         ("--user=5", "5:1000 1000"),
         ("--user=nobody --group=extra --supplementary-gids=3,4", "65534:2000 3,4,2000"),
         ("--user=/owned --group=/owned", "7:8 8"),
     ] {
-        assert_eq!(flat(host.podrun(format!("run --rm --net=none u {flags} -- id write /dev/stdout ''")).ok()), expected);
+        assert_eq!(
+            flat(
+                host.podrun(format!("run --rm --net=none u {flags} -- id try open-rw /dev/stdout"))
+                    .ok()
+            ),
+            format!("{expected} ok")
+        );
     }
     app(host, "--user=absent", "").fails(254, &["/etc/passwd", "absent"]);
 }
@@ -65,8 +88,16 @@ fn capabilities_and_filters_are_as_asked(host: &Host) {
         ("--caps-retain=CAP_KILL,CAP_CHOWN", "status CapEff", "0000000000000021"),
         ("--caps-remove=CAP_CHOWN", "status CapEff", "00000000a80425fa"),
         ("--user=app", "status CapEff status CapPrm", "0000000000000000 0000000000000000"),
-        ("--seccomp=mode=remove,errno=EDOM,mkdir,mkdirat", "try mkdir /x try unshare-user", "EDOM EPERM"),
-        ("--seccomp=mode=retain,errno=EDOM,write,poll,ppoll,fcntl,rt_sigaction", "try mkdir /x", "EDOM"),
+        (
+            "--seccomp=mode=remove,errno=EDOM,mkdir,mkdirat",
+            "try mkdir /x try unshare-user",
+            "EDOM EPERM",
+        ),
+        (
+            "--seccomp=mode=retain,errno=EDOM,write,poll,ppoll,fcntl,rt_sigaction",
+            "try mkdir /x",
+            "EDOM",
+        ),
         ("--insecure-options=seccomp,paths", "status Seccomp mount-flags /proc/sys", "0 rw"),
         ("--readonly-rootfs=true", "try write /x y try write /dev/shm/x y", "EROFS ok"),
         ("--oom-score-adj=500", "cat /proc/self/oom_score_adj", "500"),
@@ -78,9 +109,16 @@ fn capabilities_and_filters_are_as_asked(host: &Host) {
 
 fn names_and_resolvers_are_as_asked(host: &Host) {
     let dns = "--dns=10.0.0.1 --dns-search=a --dns-opt=ndots:2";
-    assert_eq!(app(host, dns, "cat /etc/resolv.conf").ok(), "search a\nnameserver 10.0.0.1\noptions ndots:2\n");
+    assert_eq!(
+        app(host, dns, "cat /etc/resolv.conf").ok(),
+        "search a\nnameserver 10.0.0.1\noptions ndots:2\n"
+    );
     assert_eq!(app(host, "--dns=none", "try cat /etc/resolv.conf").ok(), "ENOENT\n");
-    assert!(app(host, "--hosts-entry=10.0.0.2=db --hostname=h", "cat /etc/hosts").ok().ends_with("127.0.0.1\th\n10.0.0.2\tdb\n"));
+    assert!(
+        app(host, "--hosts-entry=10.0.0.2=db --hostname=h", "cat /etc/hosts")
+            .ok()
+            .ends_with("127.0.0.1\th\n10.0.0.2\tdb\n")
+    );
     host.file("/etc/hosts", "10.0.0.3 own\n");
     assert_eq!(app(host, "--hosts-entry=host", "cat /etc/hosts").ok(), "10.0.0.3 own\n");
     assert!(app(host, "", "hostname").ok().starts_with("rkt-"));
@@ -91,16 +129,20 @@ fn names_and_resolvers_are_as_asked(host: &Host) {
 
 fn apps_share_their_pod_and_the_first_failure_ends_it(host: &Host) {
     let (image, volume) = (host.image(), "--volume e,kind=empty --mount volume=e,target=/e");
-    let first = format!("{image} --name=a -- listen 80 hello write /dev/shm/x '' write /e/up '' pause ---");
-    let second = format!("{image} --name=b -- wait-for /e/up open /dev/shm/x connect 127.0.0.1:80 exit 4");
-    let output = host.podrun(format!("run --rm --net=none {volume} {first} {second}")).fails(4, &[]);
+    let first =
+        format!("{image} --name=a -- listen 80 hello write /dev/shm/x y write /e/up y pause ---");
+    let second =
+        format!("{image} --name=b -- wait-for /e/up open /dev/shm/x connect 127.0.0.1:80 exit 4");
+    let output =
+        host.podrun(format!("run --rm --net=none {volume} {first} {second}")).fails(4, &[]);
     assert!(output.stdout.contains("[b] hello\n"), "{output:?}");
 }
 
 fn an_image_s_mount_point_takes_the_volume_of_its_name_or_a_copy(host: &Host) {
     let layer = Layer::new().dir("var/db").owner(7, 7).file("var/db/seed", "image");
     host.import(&Image::probe().layer(layer).config("Volumes", json!({"/var/db": {}})), "v");
-    let run = |flags: &str| host.podrun(format!("run --rm --net=none {flags} v -- cat /var/db/seed"));
+    let run =
+        |flags: &str| host.podrun(format!("run --rm --net=none {flags} v -- cat /var/db/seed"));
     assert_eq!(run("").fails(0, &["volume-var-db"]).stdout, "image");
     host.file("db/seed", "host");
     assert_eq!(run("--volume volume-var-db,kind=host,source=/scratch/db").ok(), "host");
@@ -114,7 +156,12 @@ fn a_pod_manifest_names_apps_and_volumes(host: &Host) {
                   "app": {"exec": ["/probe", "cat", "/d/f"], "user": "0", "group": "0"}}],
         "volumes": [{"name": "d", "kind": "host", "source": "/scratch/data"}],
     });
-    assert_eq!(host.podrun("run --rm --net=none --pod-manifest").arg(host.file("pod.json", manifest.to_string())).ok(), "read");
+    assert_eq!(
+        host.podrun("run --rm --net=none --pod-manifest")
+            .arg(host.file("pod.json", manifest.to_string()))
+            .ok(),
+        "read"
+    );
 }
 
 fn an_interactive_app_has_a_terminal_that_follows_ours(host: &Host) {
@@ -123,11 +170,24 @@ fn an_interactive_app_has_a_terminal_that_follows_ours(host: &Host) {
     let mut master = File::from(rustix::pty::openpt(flags).unwrap());
     rustix::pty::unlockpt(&master).unwrap();
     let terminal = rustix::pty::ioctl_tiocgptpeer(&master, flags).unwrap();
-    let resize = |ws_row| rustix::termios::tcsetwinsize(&terminal, Winsize { ws_row, ws_col: 77, ws_xpixel: 0, ws_ypixel: 0 });
+    let resize = |ws_row| {
+        rustix::termios::tcsetwinsize(
+            &terminal,
+            Winsize { ws_row, ws_col: 77, ws_xpixel: 0, ws_ypixel: 0 },
+        )
+    };
     resize(11).unwrap();
     let script = "stty size; while [ \"$(stty size)\" != \"22 77\" ]; do sleep 0.05; done; tty; read line; echo got-$line";
-    let mut command = Cmd::line(format!("setsid -c podrun run --rm --net=none --interactive {} -- sh '{script}'", host.image())).into_command();
-    let mut pod = command.stdin(terminal.try_clone().unwrap()).stdout(terminal.try_clone().unwrap()).spawn().unwrap();
+    let mut command = Cmd::line(format!(
+        "setsid -c podrun run --rm --net=none --interactive {} -- sh '{script}'",
+        host.image()
+    ))
+    .into_command();
+    let mut pod = command
+        .stdin(terminal.try_clone().unwrap())
+        .stdout(terminal.try_clone().unwrap())
+        .spawn()
+        .unwrap();
     let (mut screen, mut keys) = (String::new(), master.try_clone().unwrap());
     let mut expect = |text: &str| {
         while !screen.contains(text) {
@@ -142,11 +202,17 @@ fn an_interactive_app_has_a_terminal_that_follows_ours(host: &Host) {
     keys.write_all(b"word\r").unwrap();
     expect("got-word");
     assert!(pod.wait().unwrap().success());
-    assert!(rustix::termios::tcgetattr(&terminal).unwrap().local_modes.contains(rustix::termios::LocalModes::ECHO));
+    assert!(
+        rustix::termios::tcgetattr(&terminal)
+            .unwrap()
+            .local_modes
+            .contains(rustix::termios::LocalModes::ECHO)
+    );
 }
 
 fn what_served_only_appc_says_so_and_goes_on(host: &Host) {
     host.podrun("trust --prefix=example.com --skip-fingerprint-review").fails(0, &["no effect"]);
-    host.probe("--trust-keys-from-https --mds-register", "").fails(0, &["--trust-keys-from-https has no effect", "--mds-register has no effect"]);
+    host.probe("--trust-keys-from-https --mds-register", "")
+        .fails(0, &["--trust-keys-from-https has no effect", "--mds-register has no effect"]);
     app(host, "--signature=/x.asc", "").fails(254, &["--signature"]);
 }

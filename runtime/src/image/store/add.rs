@@ -68,7 +68,7 @@ impl Store {
         let config = config.complete(&diff_ids);
         let id = Digest::of(&config);
         if let Some(image) = self.open(&id)? {
-            return self.give_names(&id, &names).map(|()| image);
+            return self.give_names(&id, &names, staging).map(|()| image);
         }
         let built = work.join("image");
         describe(&built, &config, manifest, &layers).context(|| "cannot write its record")?;
@@ -80,16 +80,21 @@ impl Store {
         flush(&self.dir.join(LAYERS))?;
         held.push(publish(&built, RECORD, &self.image(&id))?);
         flush(&self.dir.join(IMAGES))?;
-        self.give_names(&id, &names)?;
+        self.give_names(&id, &names, staging)?;
         self.open(&id)?.ok_or_else(|| Error::failed("it was removed as soon as it was stored"))
     }
 
-    pub(super) fn give_names(&self, id: &Digest, names: &[Reference]) -> Result<()> {
+    pub(super) fn give_names(
+        &self,
+        id: &Digest,
+        names: &[Reference],
+        staging: &Staging,
+    ) -> Result<()> {
         for reference in names {
             if self.named(reference).ok().flatten().as_ref() != Some(id) {
                 let naming = Naming { name: reference.to_string(), id: id.clone() };
                 let json = serde_json::to_vec(&naming).context(|| "cannot encode a name")?;
-                state::replace(&self.name(&naming.name), &json)
+                state::replace_from(&staging.path, &self.name(&naming.name), &json)
                     .context(|| format!("cannot store the name {reference}"))?;
             }
         }

@@ -98,7 +98,7 @@ impl Store {
         registry::pull(reference, options, |found| {
             let names = [reference.pinned(&found.digest), reference.clone()];
             if let Some(image) = stored(&names[0])? {
-                return self.give_names(&image.id, &names).map(|()| image);
+                return self.give_names(&image.id, &names, &staging).map(|()| image);
             }
             let mut incoming = found.describe()?;
             incoming.names = names.into();

@@ -229,7 +229,6 @@ impl Store {
 
     pub(super) fn names(&self) -> Result<BTreeMap<Digest, Vec<String>>> {
         let mut names: BTreeMap<Digest, Vec<String>> = BTreeMap::new();
-        // A file that a crash left half-written is no name.
         for path in self.entries(NAMES)? {
             if let Ok(Some(Naming { name, id })) = read(&path)
                 && self.name(&name) == path

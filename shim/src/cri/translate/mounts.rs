@@ -51,7 +51,10 @@ pub(super) fn device(device: &v1::Device) -> Result<Device> {
         "" => "rwm",
         letters if letters.chars().all(|letter| "rwm".contains(letter)) => letters,
         other => {
-            return Err(invalid("permissions", format_args!("{other:?} is not made of r, w and m")));
+            return Err(invalid(
+                "permissions",
+                format_args!("{other:?} is not made of r, w and m"),
+            ));
         }
     };
     Ok(Device {

@@ -10,7 +10,7 @@ use podrun_runtime::spec::PodId;
 use podrun_runtime::{Context, Result};
 
 const ENTRIES: Flags = Flags::IN_CREATE.union(Flags::IN_DELETE).union(Flags::IN_MOVE);
-const WRITES: Flags = Flags::IN_CLOSE_WRITE.union(Flags::IN_MOVED_TO);
+const WRITES: Flags = Flags::IN_MODIFY.union(Flags::IN_CLOSE_WRITE).union(Flags::IN_MOVED_TO);
 
 /// Watches the directory of pods, and each pod's own.
 pub(super) struct Watch {
@@ -45,7 +45,9 @@ impl Watch {
                 if event.mask.contains(Flags::IN_Q_OVERFLOW) {
                     changed.extend(self.all());
                 } else if let Some((id, _)) = owner {
-                    changed.insert(id.clone());
+                    changed.extend(
+                        event.name.is_some_and(|name| name == "record").then(|| id.clone()),
+                    );
                 } else if let Some(id) = entry() {
                     self.track(&id);
                     changed.insert(id);

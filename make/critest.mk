@@ -1,0 +1,18 @@
+# The Kubernetes project's own tests of a CRI. `critest` 1.34, from cri-tools, must be on PATH.
+
+CRITEST_IMAGES := $(CURDIR)/target/critest-registry
+
+.PHONY: critest critest-guest
+
+$(CRITEST_IMAGES): | programs needs-test
+	$(ISOLATE) sh -c 'integration/critest/images /var/tmp/registry && cp -r /var/tmp/registry $@'
+
+critest: programs $(CRITEST_IMAGES) ## Run critest on a throwaway host; ARGS are its flags
+	$(ISOLATE) integration/critest/run $(DEBUG) $(CRITEST_IMAGES) $(ARGS)
+
+critest-guest: build guest-image $(CRITEST_IMAGES) ## Run critest under systemd, cgroup v2 and AppArmor
+	mkdir -p target/critest-guest
+	cp -r "$$(command -v critest)" $(RELEASE)/podrun-cri integration/critest/run $(CRITEST_IMAGES) target/critest-guest/
+	$(SUDO) env GUEST_TIMEOUT=3600 integration/hosts/guest run target/critest-guest \
+		'cp -r . /opt/critest && PODRUN_TEST_GUEST=1 PATH=/opt/critest:$$PATH \
+		/opt/critest/run /opt/critest /opt/critest/critest-registry $(ARGS)'
