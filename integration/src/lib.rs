@@ -4,6 +4,7 @@
 //! Everything here panics when it cannot do its job, since that is how a test fails.
 
 mod command;
+pub mod cri;
 mod host;
 pub mod isolate;
 mod leaks;

@@ -4,8 +4,11 @@
 //! Each row runs in its own process, on its own throwaway host.
 
 mod chart;
+mod cri;
 mod figure;
+mod import;
 mod peers;
+mod play;
 mod race;
 mod start;
 mod supervisor;
@@ -33,7 +36,12 @@ const ROWS: &[Row] = &[
     ("start-at-once", start::at_once),
     ("enter", supervisor::enter),
     ("logs", supervisor::logs),
-    ("memory", supervisor::memory),
+    ("supervisor-memory", supervisor::memory),
+    ("play", play::up),
+    ("import-speed", import::speed),
+    ("import-memory", import::memory),
+    ("cri-life", cri::life),
+    ("cri-node", cri::full_node),
 ];
 
 /// Tells a process which row it is.

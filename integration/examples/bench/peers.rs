@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use podrun_integration::{Cmd, Host, paths};
+use podrun_integration::{Cmd, Host, Running, paths, wait_until};
 
 /// One of the programs that `make bench` installs. Its path is whole, so no time goes on a search.
 pub(crate) fn tool(name: &str) -> Cmd {
@@ -47,5 +47,31 @@ impl Podman {
     pub(crate) fn import(&self, archive: &Path, name: &str) {
         let id = self.command(format!("pull --quiet oci-archive:{}", archive.display())).ok();
         self.command(format!("tag {} {name}", id.trim())).ok();
+    }
+}
+
+/// containerd, on runc.
+pub(crate) struct Containerd {
+    pub(crate) server: Running,
+}
+
+impl Containerd {
+    pub(crate) const SOCKET: &str = "/run/containerd/containerd.sock";
+    pub(crate) const PAUSE: &str = "registry.test/pause:1";
+
+    pub(crate) fn start(host: &Host) -> Self {
+        // Lowering an OOM score needs CAP_SYS_RESOURCE.
+        let configuration = format!(
+            "version = 2\n[plugins.'io.containerd.grpc.v1.cri']\nsandbox_image = '{}'\nrestrict_oom_score_adj = true\n\
+             disable_apparmor = true\ncni.bin_dir = '/usr/lib/cni'\n",
+            Self::PAUSE
+        );
+        let server = tool("containerd").words("--log-level error --config").arg(host.file("containerd.toml", configuration)).spawn();
+        wait_until("containerd", || host.exists(Self::SOCKET));
+        Self { server }
+    }
+
+    pub(crate) fn ctr(&self, arguments: &str) -> Cmd {
+        tool("ctr").words(arguments)
     }
 }

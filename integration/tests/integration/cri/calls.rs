@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use k8s_cri::v1;
-use podrun_integration::{Host, Signal, Test, tests, wait_until};
+use podrun_integration::cri::{Cri, container, sandbox};
+use podrun_integration::{Host, Signal, Test, call, tests, wait_until};
 use tonic::Code;
 
-use super::client::{Cri, call, container, sandbox};
 
 pub(super) fn tests() -> Vec<Test> {
     tests![

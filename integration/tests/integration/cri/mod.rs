@@ -1,7 +1,6 @@
 //! The CRI server.
 
 mod calls;
-pub(crate) mod client;
 
 use podrun_integration::Test;
 

@@ -4,10 +4,12 @@ use hyper_util::rt::TokioIo;
 use k8s_cri::v1;
 use k8s_cri::v1::image_service_client::ImageServiceClient;
 use k8s_cri::v1::runtime_service_client::RuntimeServiceClient;
-use podrun_integration::{Cmd, Host, IMAGE, Running, wait_for};
 use tonic::transport::{Channel, Endpoint};
 
+use crate::{Cmd, Host, IMAGE, Running, wait_for};
+
 /// Makes one call, such as `call!(cri.runtime.version(VersionRequest {}))`.
+#[macro_export]
 macro_rules! call {
     ($cri:ident.$service:ident.$method:ident($request:ident { $($field:ident: $value:expr),* $(,)? })) => {{
         #[allow(clippy::needless_update)]
@@ -15,23 +17,32 @@ macro_rules! call {
         $cri.events.block_on($cri.$service.clone().$method(request)).map(tonic::Response::into_inner)
     }};
 }
-pub(crate) use call;
 
-pub(crate) struct Cri {
-    pub(crate) server: Running,
-    pub(crate) events: tokio::runtime::Runtime,
-    pub(crate) runtime: RuntimeServiceClient<Channel>,
-    pub(crate) images: ImageServiceClient<Channel>,
+/// A server and its clients.
+pub struct Cri {
+    /// The server.
+pub server: Running,
+    /// What the clients run on.
+pub events: tokio::runtime::Runtime,
+    /// The RuntimeService.
+pub runtime: RuntimeServiceClient<Channel>,
+    /// The ImageService.
+pub images: ImageServiceClient<Channel>,
 }
 
 impl Cri {
-    pub(crate) fn start(host: &Host, flags: &str) -> Self {
+    /// Starts `podrun-cri` with these flags, and with the default image stored.
+pub fn start(host: &Host, flags: &str) -> Self {
         host.image();
         let server =
             Cmd::line(format!("podrun-cri --listen unix:///scratch/cri.sock {flags}")).spawn();
+        Self::connect(server, "/scratch/cri.sock")
+    }
+
+    /// Waits until `server` answers on `socket`.
+    pub fn connect(server: Running, socket: &'static str) -> Self {
         let events = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let connect = |_| async {
-            tokio::net::UnixStream::connect("/scratch/cri.sock").await.map(TokioIo::new)
+        let connect = move |_| async move { tokio::net::UnixStream::connect(socket).await.map(TokioIo::new)
         };
         let endpoint = Endpoint::from_static("http://localhost");
         let channel = wait_for("the server", || {
@@ -46,12 +57,13 @@ impl Cri {
     }
 
     /// Runs a sandbox on the host's network.
-    pub(crate) fn sandbox(&self, name: &str) -> Result<String, tonic::Status> {
+    pub fn sandbox(&self, name: &str) -> Result<String, tonic::Status> {
         call!(self.runtime.run_pod_sandbox(RunPodSandboxRequest { config: sandbox(name) }))
             .map(|it| it.pod_sandbox_id)
     }
 
-    pub(crate) fn create(
+    /// Creates a container.
+pub fn create(
         &self,
         pod: &str,
         config: v1::ContainerConfig,
@@ -65,31 +77,34 @@ impl Cri {
     }
 
     /// Creates and starts a container.
-    pub(crate) fn run(&self, pod: &str, config: v1::ContainerConfig) -> String {
+    pub fn run(&self, pod: &str, config: v1::ContainerConfig) -> String {
         let id = self.create(pod, config).unwrap();
         call!(self.runtime.start_container(StartContainerRequest { container_id: &id })).unwrap();
         id
     }
 
-    pub(crate) fn status(&self, id: &str) -> v1::ContainerStatus {
+    /// A container's status.
+pub fn status(&self, id: &str) -> v1::ContainerStatus {
         call!(self.runtime.container_status(ContainerStatusRequest { container_id: id }))
             .unwrap()
             .status
             .unwrap()
     }
 
-    pub(crate) fn exited(&self, id: &str) -> v1::ContainerStatus {
+    /// Waits for a container to exit.
+pub fn exited(&self, id: &str) -> v1::ContainerStatus {
         wait_for("its exit", || {
             Some(self.status(id)).filter(|it| it.state() == v1::ContainerState::ContainerExited)
         })
     }
 
-    pub(crate) fn sandboxes(&self) -> Vec<v1::PodSandbox> {
+    /// Every sandbox.
+pub fn sandboxes(&self) -> Vec<v1::PodSandbox> {
         call!(self.runtime.list_pod_sandbox(ListPodSandboxRequest {})).unwrap().items
     }
 
     /// Removes every sandbox as a kubelet would, and stops the server.
-    pub(crate) fn finish(self) {
+    pub fn finish(self) {
         for pod in self.sandboxes() {
             for _ in 0..2 {
                 call!(
@@ -111,7 +126,8 @@ impl Cri {
     }
 }
 
-pub(crate) fn sandbox(name: &str) -> v1::PodSandboxConfig {
+/// A sandbox on the host's network, in the namespace `n`.
+pub fn sandbox(name: &str) -> v1::PodSandboxConfig {
     let own = v1::NamespaceMode::Container.into();
     let options = v1::NamespaceOption {
         network: v1::NamespaceMode::Node.into(),
@@ -137,7 +153,7 @@ pub(crate) fn sandbox(name: &str) -> v1::PodSandboxConfig {
 }
 
 /// The probe, with 64 MiB and the log `/scratch/logs/NAME.log`.
-pub(crate) fn container(name: &str, steps: &str) -> v1::ContainerConfig {
+pub fn container(name: &str, steps: &str) -> v1::ContainerConfig {
     let resources =
         v1::LinuxContainerResources { memory_limit_in_bytes: 64 << 20, ..Default::default() };
     v1::ContainerConfig {
