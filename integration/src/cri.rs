@@ -21,18 +21,18 @@ macro_rules! call {
 /// A server and its clients.
 pub struct Cri {
     /// The server.
-pub server: Running,
+    pub server: Running,
     /// What the clients run on.
-pub events: tokio::runtime::Runtime,
+    pub events: tokio::runtime::Runtime,
     /// The RuntimeService.
-pub runtime: RuntimeServiceClient<Channel>,
+    pub runtime: RuntimeServiceClient<Channel>,
     /// The ImageService.
-pub images: ImageServiceClient<Channel>,
+    pub images: ImageServiceClient<Channel>,
 }
 
 impl Cri {
     /// Starts `podrun-cri` with these flags, and with the default image stored.
-pub fn start(host: &Host, flags: &str) -> Self {
+    pub fn start(host: &Host, flags: &str) -> Self {
         host.image();
         let server =
             Cmd::line(format!("podrun-cri --listen unix:///scratch/cri.sock {flags}")).spawn();
@@ -42,8 +42,8 @@ pub fn start(host: &Host, flags: &str) -> Self {
     /// Waits until `server` answers on `socket`.
     pub fn connect(server: Running, socket: &'static str) -> Self {
         let events = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        let connect = move |_| async move { tokio::net::UnixStream::connect(socket).await.map(TokioIo::new)
-        };
+        let connect =
+            move |_| async move { tokio::net::UnixStream::connect(socket).await.map(TokioIo::new) };
         let endpoint = Endpoint::from_static("http://localhost");
         let channel = wait_for("the server", || {
             events.block_on(endpoint.connect_with_connector(tower::service_fn(connect))).ok()
@@ -63,11 +63,7 @@ pub fn start(host: &Host, flags: &str) -> Self {
     }
 
     /// Creates a container.
-pub fn create(
-        &self,
-        pod: &str,
-        config: v1::ContainerConfig,
-    ) -> Result<String, tonic::Status> {
+    pub fn create(&self, pod: &str, config: v1::ContainerConfig) -> Result<String, tonic::Status> {
         let request = call!(self.runtime.create_container(CreateContainerRequest {
             pod_sandbox_id: pod,
             config: config,
@@ -84,7 +80,7 @@ pub fn create(
     }
 
     /// A container's status.
-pub fn status(&self, id: &str) -> v1::ContainerStatus {
+    pub fn status(&self, id: &str) -> v1::ContainerStatus {
         call!(self.runtime.container_status(ContainerStatusRequest { container_id: id }))
             .unwrap()
             .status
@@ -92,14 +88,14 @@ pub fn status(&self, id: &str) -> v1::ContainerStatus {
     }
 
     /// Waits for a container to exit.
-pub fn exited(&self, id: &str) -> v1::ContainerStatus {
+    pub fn exited(&self, id: &str) -> v1::ContainerStatus {
         wait_for("its exit", || {
             Some(self.status(id)).filter(|it| it.state() == v1::ContainerState::ContainerExited)
         })
     }
 
     /// Every sandbox.
-pub fn sandboxes(&self) -> Vec<v1::PodSandbox> {
+    pub fn sandboxes(&self) -> Vec<v1::PodSandbox> {
         call!(self.runtime.list_pod_sandbox(ListPodSandboxRequest {})).unwrap().items
     }
 

@@ -10,6 +10,8 @@ mod cgroup;
 mod container;
 mod control;
 mod error;
+#[cfg(test)]
+mod fuzzing;
 mod handle;
 pub mod host;
 mod idle;

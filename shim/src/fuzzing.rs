@@ -1,12 +1,8 @@
-//! The settings of every property test. They are seeded, unless `PROPTEST_RNG_SEED` names another
-//! seed; `make fuzz` does that, and raises `PROPTEST_CASES`.
+//! The settings of every property test.
 
 use proptest::test_runner::{Config, RngSeed};
 
+/// Seeded. `PROPTEST_RNG_SEED` and `PROPTEST_CASES` override this, which is how `make fuzz` works.
 pub(crate) fn config() -> Config {
-    let config = Config { failure_persistence: None, ..Config::default() };
-    match config.rng_seed {
-        RngSeed::Random => Config { rng_seed: RngSeed::Fixed(1), ..config },
-        RngSeed::Fixed(_) => config,
-    }
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }

@@ -18,11 +18,15 @@ fn write_image(host: &Host, scale: usize) -> (String, Vec<String>) {
         for file in 0..files * scale {
             let size = if file % 100 == 0 { 900_000 } else { 200 + file * 37 % 10_400 };
             at = (at + size) % (text.len() - 900_000);
-            layer = if file % 20 == 0 { layer.dir(&format!("{number}-{}", file / 20)) } else { layer };
+            layer =
+                if file % 20 == 0 { layer.dir(&format!("{number}-{}", file / 20)) } else { layer };
             layer = layer.file(&format!("{number}-{}/{file}", file / 20), &text[at..at + size]);
         }
         image = image.layer(layer.gzip());
-        blobs.extend((scale == 1).then(|| host.file(format!("blobs/{number}"), &image.layers()[number].data)));
+        blobs.extend(
+            (scale == 1)
+                .then(|| host.file(format!("blobs/{number}"), &image.layers()[number].data)),
+        );
     }
     let path = host.path("image.tar");
     image.name("registry.test/large:1").write(&path);
@@ -39,13 +43,31 @@ fn settled(clean: Cmd, work: Cmd) -> Duration {
 pub(crate) fn speed(host: &Host) -> Vec<Figure> {
     let (archive, blobs) = write_image(host, 1);
     let (podman, containerd) = (Podman::new(host), Containerd::start(host));
-    let floor = format!("mkdir /scratch/x; for blob in {}; do pigz -dc $blob | tar -xC /scratch/x; done", blobs.join(" "));
+    let floor = format!(
+        "mkdir /scratch/x; for blob in {}; do pigz -dc $blob | tar -xC /scratch/x; done",
+        blobs.join(" ")
+    );
     let race = Race::new("Import, 270 MiB in 7 layers", 3, || {
-        settled(host.podrun("image gc --grace-period=0s"), host.podrun(format!("image import {archive}")))
+        settled(
+            host.podrun("image gc --grace-period=0s"),
+            host.podrun(format!("image import {archive}")),
+        )
     })
-    .peer("podman", 0.3, || settled(podman.command("rmi --all"), podman.command(format!("pull --quiet oci-archive:{archive}"))))
-    .peer("ctr", 0.3, || settled(containerd.ctr("images rm --sync registry.test/large:1"), containerd.ctr(&format!("images import {archive}"))))
-    .floor("`pigz -dc`, then `tar x`", || settled(Cmd::line("rm -rf /scratch/x"), Cmd::line("sh -ec").arg(&floor)));
+    .peer("podman", 0.3, || {
+        settled(
+            podman.command("rmi --all"),
+            podman.command(format!("pull --quiet oci-archive:{archive}")),
+        )
+    })
+    .peer("ctr", 0.3, || {
+        settled(
+            containerd.ctr("images rm --sync registry.test/large:1"),
+            containerd.ctr(&format!("images import {archive}")),
+        )
+    })
+    .floor("`pigz -dc`, then `tar x`", || {
+        settled(Cmd::line("rm -rf /scratch/x"), Cmd::line("sh -ec").arg(&floor))
+    });
     vec![race.run()]
 }
 
@@ -57,5 +79,7 @@ pub(crate) fn memory(host: &Host) -> Vec<Figure> {
         host.podrun("image gc --grace-period=0s").ok();
         Figure::new(work, "MiB", vec![peak / 1024.0]).at_most(64.0)
     };
-    [("Import's peak memory, 270 MiB", 1), ("Import's peak memory, 2.7 GiB", 10)].map(measure).into()
+    [("Import's peak memory, 270 MiB", 1), ("Import's peak memory, 2.7 GiB", 10)]
+        .map(measure)
+        .into()
 }

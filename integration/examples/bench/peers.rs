@@ -66,7 +66,10 @@ impl Containerd {
              disable_apparmor = true\ncni.bin_dir = '/usr/lib/cni'\n",
             Self::PAUSE
         );
-        let server = tool("containerd").words("--log-level error --config").arg(host.file("containerd.toml", configuration)).spawn();
+        let server = tool("containerd")
+            .words("--log-level error --config")
+            .arg(host.file("containerd.toml", configuration))
+            .spawn();
         wait_until("containerd", || host.exists(Self::SOCKET));
         Self { server }
     }

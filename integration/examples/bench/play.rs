@@ -9,10 +9,16 @@ use crate::peers::Podman;
 use crate::race::{Race, time};
 
 fn manifest(host: &Host, containers: usize) -> String {
-    let container = |n| format!("{{name: c{n}, image: '{IMAGE}', args: [ready], volumeMounts: [{{name: d, mountPath: /d}}]}}");
+    let container = |n| {
+        format!(
+            "{{name: c{n}, image: '{IMAGE}', args: [ready], volumeMounts: [{{name: d, mountPath: /d}}]}}"
+        )
+    };
     let containers = (0..containers).map(container).collect::<Vec<_>>().join(", ");
     let volumes = format!("[{{name: d, hostPath: {{path: {}}}}}]", host.dir("data"));
-    let text = format!("apiVersion: v1\nkind: Pod\nmetadata: {{name: p}}\nspec: {{hostNetwork: true, volumes: {volumes}, containers: [{containers}]}}\n");
+    let text = format!(
+        "apiVersion: v1\nkind: Pod\nmetadata: {{name: p}}\nspec: {{hostNetwork: true, volumes: {volumes}, containers: [{containers}]}}\n"
+    );
     host.file(format!("pod-{}.yaml", text.len()), text)
 }
 
@@ -30,7 +36,11 @@ pub(crate) fn up(host: &Host) -> Vec<Figure> {
         taken
     };
     vec![
-        Race::new("Two-container manifest up", 9, || play(&small)).peer("`podman kube play`", 0.1, peer).run(),
-        Race::new("Twenty-container manifest up", 9, || play(&large)).peer("two containers", 10.0, || play(&small)).run(),
+        Race::new("Two-container manifest up", 9, || play(&small))
+            .peer("`podman kube play`", 0.1, peer)
+            .run(),
+        Race::new("Twenty-container manifest up", 9, || play(&large))
+            .peer("two containers", 10.0, || play(&small))
+            .run(),
     ]
 }

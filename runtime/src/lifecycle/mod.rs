@@ -5,6 +5,8 @@
 
 mod member;
 mod prober;
+#[cfg(test)]
+mod properties;
 mod shutdown;
 mod task;
 

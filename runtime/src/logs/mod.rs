@@ -41,12 +41,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            cases: 64,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(crate::fuzzing::config())]
 
         #[test]
         fn any_output_reads_back_as_it_was_written(

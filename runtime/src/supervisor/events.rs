@@ -179,7 +179,7 @@ impl Supervisor<'_> {
         if self.settle_at.take_if(is_due).is_some() {
             self.refresh_files();
             self.journal.flush().unwrap_or_else(report::warning);
-            sys::trim_heap();
+            sys::trim_memory();
         }
     }
 

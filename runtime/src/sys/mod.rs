@@ -94,10 +94,20 @@ pub(crate) fn use_built_in_resolvers() {
     unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
 }
 
-/// Gives the heap's free pages back to the kernel.
-pub(crate) fn trim_heap() {
+/// Gives back the heap's free pages, and unmaps the program's code, of which an idle supervisor needs
+/// very little. That stays in the page cache, and comes back when it is used.
+pub(crate) fn trim_memory() {
+    unsafe extern "C" {
+        static __executable_start: u8;
+        static etext: u8;
+    }
     // SAFETY: it takes no pointer, and touches only memory that is free.
     unsafe { libc::malloc_trim(0) };
+    let (start, end) = (&raw const __executable_start, &raw const etext);
+    let length = (end.addr() - start.addr()) & !(rustix::param::page_size() - 1);
+    // SAFETY: the linker puts only read-only parts of the program's file between these two, so each
+    // page reads the same when it is mapped again.
+    unsafe { libc::madvise(start.cast_mut().cast(), length, libc::MADV_DONTNEED) };
 }
 
 /// Takes a lock on `file` that [`is_marked`] can see, and that ends when the file is closed.

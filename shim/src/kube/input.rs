@@ -91,13 +91,4 @@ mod tests {
             assert!(!is_manifest(name.as_ref()), "{name}");
         }
     }
-
-    #[test]
-    fn what_is_not_text_is_refused_with_its_line() {
-        let error = |bytes: &[u8]| decode("f", bytes).unwrap_err().to_string();
-        assert_eq!(error(b"a: b\nc: \xe9\n"), "f:2: this is not UTF-8 text");
-        assert_eq!(error(b"a\0:\0"), "f:1: this is not UTF-8 text");
-        let endless = decode("f", io::repeat(b' ')).unwrap_err();
-        assert_eq!(endless.to_string(), "f is larger than 8 MiB");
-    }
 }

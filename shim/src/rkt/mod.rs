@@ -8,6 +8,8 @@ mod help;
 mod line;
 mod manifest;
 mod mounts;
+#[cfg(test)]
+mod properties;
 mod scan;
 mod table;
 mod translate;

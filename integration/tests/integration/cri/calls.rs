@@ -7,7 +7,6 @@ use podrun_integration::cri::{Cri, container, sandbox};
 use podrun_integration::{Host, Signal, Test, call, tests, wait_until};
 use tonic::Code;
 
-
 pub(super) fn tests() -> Vec<Test> {
     tests![
         a_container_runs_and_the_command_line_sees_it,

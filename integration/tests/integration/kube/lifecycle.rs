@@ -16,6 +16,7 @@ pub(super) fn tests() -> Vec<Test> {
         a_slow_probe_holds_nothing_up,
         hooks_run_and_the_grace_period_ends,
         several_pods_share_the_foreground,
+        https_and_grpc_probes_pass_and_fail_with_their_servers,
     ]
 }
 
@@ -136,4 +137,54 @@ fn several_pods_share_the_foreground(host: &Host) {
     running.expect("[a/c] ready");
     wait_until("the second", || host.pods().iter().any(|pod| pod["exit_code"] == 5));
     assert!(running.stop().fails(5, &[]).stdout.ends_with("[a/c] SIGTERM\n"));
+}
+
+fn https_and_grpc_probes_pass_and_fail_with_their_servers(host: &Host) {
+    host.sh("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=x -keyout key -out cert");
+    let tls = Cmd::line(
+        "openssl s_server -quiet -www -accept 8443 -key /scratch/key -cert /scratch/cert",
+    )
+    .spawn();
+    let port = health_service();
+    let container = |name: &str, check: &str| {
+        format!(
+            "{{name: {name}, PROBE, args: [ready], readinessProbe: {{periodSeconds: 1, timeoutSeconds: 30, failureThreshold: 1, {check}}}}}"
+        )
+    };
+    let containers = [
+        container("tls", "httpGet: {scheme: HTTPS, port: 8443}"),
+        container("down", &format!("grpc: {{port: {port}, service: down}}")),
+        container("up", &format!("grpc: {{port: {port}}}")),
+    ];
+    let running = pod(host, &format!("containers: [{}]", containers.join(", "))).spawn();
+    let readiness =
+        || host.pods().pop().map(|pod| [0, 1, 2].map(|at| pod["apps"][at]["ready"] == true));
+    wait_until("two ready containers", || readiness() == Some([true, false, true]));
+    tls.kill();
+    wait_until("one", || readiness() == Some([false, false, true]));
+    running.stop();
+}
+
+/// Serves gRPC's health check, which says that everything is serving but `down`.
+fn health_service() -> u16 {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = listener.local_addr().unwrap().port();
+    let serve = |client: std::net::TcpStream| async move {
+        client.set_nonblocking(true).ok()?;
+        let mut connection =
+            h2::server::handshake(tokio::net::TcpStream::from_std(client).ok()?).await.ok()?;
+        let (mut request, mut reply) = connection.accept().await?.ok()?;
+        tokio::spawn(async move {
+            let status =
+                if request.body_mut().data().await?.ok()?.ends_with(b"down") { 2 } else { 1 };
+            let mut body = reply.send_response(http::Response::new(()), false).ok()?;
+            body.send_data(vec![0, 0, 0, 0, 2, 8, status].into(), true).ok()
+        });
+        connection.accept().await.map(drop)
+    };
+    std::thread::spawn(move || {
+        let events = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        listener.incoming().flatten().for_each(|client| _ = events.block_on(serve(client)));
+    });
+    port
 }

@@ -12,6 +12,8 @@
 
 mod decompress;
 mod patch;
+#[cfg(test)]
+mod properties;
 mod repack;
 mod unpack;
 
@@ -31,6 +33,9 @@ pub(super) const ROOT: &str = "root";
 const FACTS: &str = "facts";
 const FRAMES: &str = "frames";
 const DISPLACED: &str = "displaced";
+
+/// A layer's directory, and its facts.
+pub(super) type Unpacked = (PathBuf, Facts);
 
 /// What is known of a layer beyond its files. Paths are `OsString`s since they need not be UTF-8.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,8 +79,8 @@ impl Facts {
 }
 
 /// The lower directories that show `layers`, which are lowest first: topmost first and none twice.
-pub(super) fn stack<'a>(layers: &'a [(PathBuf, Facts)]) -> Vec<&'a (PathBuf, Facts)> {
-    let mut stack: Vec<&(PathBuf, Facts)> = Vec::new();
+pub(super) fn stack(layers: &[Unpacked]) -> Vec<&Unpacked> {
+    let mut stack: Vec<&Unpacked> = Vec::new();
     for layer in layers.iter().rev() {
         // A layer that comes again makes all of its changes again.
         if !stack.iter().any(|(path, _)| *path == layer.0) {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Facts, ROOT};
+use super::{ROOT, Unpacked};
 use crate::error::{Context, Error, Result};
 use crate::image::copy;
 use crate::image::merged::Merged;
@@ -16,7 +16,7 @@ use crate::image::node::{Attributes, Kind, Node};
 use crate::image::writer::Writer;
 
 /// Writes the patch for `stack`, which is topmost first, at `to`. Returns whether there is one.
-pub(in crate::image) fn patch(stack: &[&(PathBuf, Facts)], to: &Path) -> Result<bool> {
+pub(in crate::image) fn patch(stack: &[&Unpacked], to: &Path) -> Result<bool> {
     let roots: Vec<PathBuf> = stack.iter().map(|(layer, _)| layer.join(ROOT)).collect();
     let view = View { stack, merged: Merged::new(roots.clone()) };
     // Each path to write, and the place on disk that it is a copy of.
@@ -58,7 +58,7 @@ pub(in crate::image) fn patch(stack: &[&(PathBuf, Facts)], to: &Path) -> Result<
 }
 
 struct View<'a> {
-    stack: &'a [&'a (PathBuf, Facts)],
+    stack: &'a [&'a Unpacked],
     merged: Merged,
 }
 

@@ -16,7 +16,7 @@ use crate::error::{Context, Error, Result};
 use crate::image::config::Document;
 use crate::image::digest::Digest;
 use crate::image::incoming::{Blob, Incoming};
-use crate::image::layer::{self, Facts};
+use crate::image::layer::{self, Facts, Unpacked};
 use crate::image::manifest::{self, Descriptor, OCI_LAYER};
 use crate::image::{Image, Observer, Progress, Reference};
 use crate::{state, tree};
@@ -108,14 +108,13 @@ impl Store {
         work: &Path,
         disk: &File,
         progress: Observer<'_>,
-    ) -> Result<(Vec<(PathBuf, Facts)>, Vec<File>)> {
+    ) -> Result<(Vec<Unpacked>, Vec<File>)> {
         let key = |blob: &Blob<'_>| blob.diff_id.clone().or_else(|| blob.digest.clone());
         let first_like = |at: usize| {
             let same = |other: &Blob<'_>| key(other).is_some() && key(other) == key(&blobs[at]);
             blobs.iter().position(same).unwrap_or(at)
         };
-        let slots: Vec<OnceLock<(PathBuf, Facts)>> =
-            blobs.iter().map(|_| OnceLock::new()).collect();
+        let slots: Vec<OnceLock<Unpacked>> = blobs.iter().map(|_| OnceLock::new()).collect();
         let (mut held, mut missing) = (Vec::new(), Vec::new());
         for (layer, blob) in blobs.iter().enumerate().filter(|(at, _)| first_like(*at) == *at) {
             if let Some(path) = blob.diff_id.as_ref().map(|id| self.layer(id))
@@ -139,7 +138,7 @@ impl Store {
             let _ = slots[layer].set((path, facts));
             Ok(())
         })?;
-        let mut layers: Vec<(PathBuf, Facts)> = Vec::new();
+        let mut layers: Vec<Unpacked> = Vec::new();
         for layer in (0..blobs.len()).filter_map(|at| slots[first_like(at)].get()) {
             let twin = layers.iter().find(|(_, facts)| facts.diff_id == layer.1.diff_id);
             layers.push(twin.unwrap_or(layer).clone());
@@ -182,7 +181,7 @@ fn describe(
     to: &Path,
     config: &[u8],
     manifest: Option<Vec<u8>>,
-    layers: &[(PathBuf, Facts)],
+    layers: &[Unpacked],
 ) -> Result<()> {
     let write = |name: &str, bytes: &[u8]| fs::write(to.join(name), bytes).context(|| name);
     fs::create_dir(to).context(|| to.display())?;

@@ -42,7 +42,10 @@ pub(super) const FLAGS: &[Flag] = &[
         help: "How long a registry may send nothing [default: 30s]",
         apply: |options, text| match duration::parse(text)? {
             time if time.is_zero() => Err(Error::invalid("the time must be more than zero")),
-            time => Ok(options.registries.stall_timeout = Some(time)),
+            time => {
+                options.registries.stall_timeout = Some(time);
+                Ok(())
+            }
         },
     },
 ];

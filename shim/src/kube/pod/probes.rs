@@ -40,7 +40,6 @@ pub(super) fn read<'a>(
         post_start: reader.hook(&hooks.get("postStart"), grace),
         pre_stop: reader.hook(&hooks.get("preStop"), grace),
         grace,
-        ..Lifecycle::default()
     };
     (lifecycle, hooks.get("stopSignal").parsed(signal))
 }

@@ -132,7 +132,6 @@ fn assemble(first: u32, fin: bool, payload: &[&[u8]]) -> Vec<u8> {
 mod tests {
     use proptest::collection::vec;
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
 
     use super::*;
 
@@ -188,7 +187,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), ..Default::default() })]
+        #![proptest_config(crate::fuzzing::config())]
 
         #[test]
         fn frames_survive_any_split(frames in vec(any_frame(), 0..8), size in 1_usize..400) {

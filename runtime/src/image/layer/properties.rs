@@ -1,0 +1,58 @@
+//! Any archive either is refused, or unpacks within its layer and packs again to the same bytes.
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use super::unpack::unpack;
+use super::{repack, verify};
+use crate::image::archive::Builder;
+use crate::image::digest::Hashing;
+use crate::image::node::{Attributes, Kind, Node};
+
+fn any_node() -> impl Strategy<Value = Node> {
+    // From the layer's root, the last two lead to the directory that must stay empty.
+    let name = select(vec!["a", "b", "c", ".wh.a", ".wh..wh..opq", "/", "..", "../../outside"]);
+    let path = || vec(name.clone(), 1..3).prop_map(|names| names.join("/").into());
+    let kind = prop_oneof![
+        (0..600_u64).prop_map(Kind::File),
+        Just(Kind::Directory),
+        path().prop_map(Kind::Symlink),
+        path().prop_map(Kind::HardLink),
+    ];
+    let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+    let plain = vec(select(vec!["a", "b", "c"]), 1..4).prop_map(|names| names.join("/").into());
+    (prop_oneof![4 => plain, 1 => path()], kind).prop_map(move |(path, kind)| Node {
+        path,
+        kind,
+        attributes: Attributes { uid, gid, ..Attributes::default() },
+    })
+}
+
+proptest! {
+    #![proptest_config(crate::fuzzing::config())]
+
+    #[test]
+    fn fuzz_layers(nodes in vec(any_node(), 0..8), damage in vec((0..4096_usize, any::<u8>()), 0..2)) {
+        let mut archive = Vec::new();
+        let mut builder = Builder::new(&mut archive);
+        for (number, node) in nodes.iter().enumerate() {
+            builder.begin(node).unwrap();
+            builder.stream.extend(vec![number as u8; if let Kind::File(size) = node.kind { size as usize } else { 0 }]);
+        }
+        builder.finish().unwrap();
+        for (at, byte) in damage {
+            archive.get_mut(at).into_iter().for_each(|old| *old = byte);
+        }
+        let top = tempfile::tempdir().unwrap();
+        let (layer, outside) = (top.path().join("layer"), top.path().join("outside"));
+        std::fs::create_dir(&outside).unwrap();
+        if let Ok(facts) = unpack(Hashing::new(&archive[..], None), &layer) {
+            facts.write(&layer).unwrap();
+            let mut again = Vec::new();
+            prop_assert_eq!(repack(&layer, &mut again).and_then(|()| verify(&layer)), Ok(()));
+            prop_assert!(again == archive);
+        }
+        prop_assert_eq!([top.path(), &outside].map(|it| it.read_dir().unwrap().count()), [2, 0]);
+    }
+}
