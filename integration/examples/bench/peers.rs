@@ -31,7 +31,7 @@ impl Podman {
         let configuration = format!(
             "[containers]\ndefault_ulimits = []\ninit_path = {init:?}\nlog_driver = 'k8s-file'\n\
              [engine]\ncgroup_manager = 'cgroupfs'\nevents_logger = 'none'\nruntime = 'crun'\n\
-             conmon_path = [{conmon:?}]\nhelper_binaries_dir = ['{helpers}']\n\
+             conmon_path = [{conmon:?}]\nhelper_binaries_dir = ['{helpers}', '{helpers}/../conda/lib/podman']\n\
              [engine.runtimes]\ncrun = [{crun:?}]\n"
         );
         Self { configuration: host.file("containers.conf", configuration) }

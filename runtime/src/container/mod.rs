@@ -8,6 +8,7 @@ mod follow;
 mod identity;
 mod process;
 mod rootfs;
+mod scaffold;
 mod seccomp;
 mod sources;
 mod stdio;
@@ -20,6 +21,7 @@ pub(crate) use follow::Followed;
 use nix::sched::CloneFlags;
 use oci_spec::runtime::{Linux, LinuxNamespaceType, Process};
 pub(crate) use process::Inherited;
+pub(crate) use scaffold::Scaffold;
 pub(crate) use seccomp::Filter;
 use serde::{Deserialize, Serialize};
 pub(crate) use sources::Sources;
@@ -43,6 +45,7 @@ pub(crate) struct Launch<'a> {
     pub(crate) name: &'a Name,
     pub(crate) plan: &'a Plan,
     pub(crate) image: &'a Image,
+    pub(crate) scaffold: Option<&'a Scaffold>,
     pub(crate) sandbox: &'a Sandbox,
     /// Its own, which exists and has its limits.
     pub(crate) cgroup: &'a Cgroup,
@@ -83,7 +86,8 @@ impl Launch<'_> {
             own.set(CloneFlags::CLONE_NEWCGROUP, has(LinuxNamespaceType::Cgroup));
             nix::sched::unshare(own).context(|| "cannot make its namespaces")?;
             timing::phase("clone");
-            let rootfs = Rootfs::mount(&self.sandbox.dir, self.name, self.image.layers())?;
+            let layers = self.image.layers().iter().chain(self.scaffold.map(|it| &it.path));
+            let rootfs = Rootfs::mount(&self.sandbox.dir, self.name, layers)?;
             rootfs.mount_system(&self.plan.spec, self.cgroup)?;
             let trees = Kind::Mount.visit(host, || sources.into_trees(&self.sandbox.volumes))?;
             rootfs.furnish(&self.plan.spec, &trees)?;
@@ -100,7 +104,7 @@ impl Launch<'_> {
         };
         drop(theirs);
         let child = hear(child, &ours, &mut streams)?;
-        timing::phase("exec");
+        timing::phase("all of the launch, from clone to exec");
         Ok((child, streams))
     }
 }

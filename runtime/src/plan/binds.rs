@@ -1,6 +1,6 @@
 //! Which binds a container gets, and in what order.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -20,6 +20,15 @@ pub(crate) enum Supply {
     PodFile(&'static str),
     /// The pod's `/dev/shm`.
     SharedMemory,
+}
+
+/// Something that a container needs in its root, and that its image lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Point {
+    Directory,
+    File,
+    /// The link `/etc/mtab`.
+    MountTable,
 }
 
 /// One thing to bind into a container. The fields are those of [`Mount`].
@@ -108,12 +117,18 @@ impl Bind {
 
 /// Orders `binds` so that parents go first, judged by where the image's links lead. Of two for one
 /// place the first stays.
-pub(super) fn arrange(binds: Vec<Bind>, image: &Image) -> Result<Vec<Bind>> {
+/// Also returns the places that the image lacks.
+pub(super) fn arrange(
+    binds: Vec<Bind>,
+    image: &Image,
+) -> Result<(Vec<Bind>, Vec<(PathBuf, Point)>)> {
     let targets: HashSet<PathBuf> = binds.iter().map(|bind| bind.target.clone()).collect();
     let mut placed: BTreeMap<PathBuf, Bind> = BTreeMap::new();
+    let mut kinds: HashMap<PathBuf, FileType> = HashMap::new();
     for bind in binds {
         let (place, found) = locate(&bind, &targets, image).context(|| &bind.label)?;
         let covered = place.ancestors().filter_map(|above| placed.get(above)).any(|it| !it.is_own);
+        kinds.extend(found.as_ref().map(|it| (place.clone(), FileType::from_raw_mode(it.mode()))));
         let has_content = found.as_ref().is_some_and(|found| found.size() > 0);
         let is_misfit = bind.kind.zip(found).is_some_and(|(kind, it)| kind.is_dir() != it.is_dir());
         // Mounting in a user's volume could mean making a file there.
@@ -121,17 +136,18 @@ pub(super) fn arrange(binds: Vec<Bind>, image: &Image) -> Result<Vec<Bind>> {
             placed.entry(place).or_insert(bind);
         }
     }
-    let mut arranged = Vec::new();
+    let (mut arranged, mut lacking) = (Vec::new(), Vec::new());
     for (place, bind) in &placed {
         let above = || place.ancestors().skip(1).filter_map(|above| placed.get(above));
         if above().next().is_none() {
-            check_fit(bind, place, image).context(|| &bind.label)?;
+            let point = fit(bind, place, kinds.get(place).copied()).context(|| &bind.label)?;
+            lacking.extend(point.map(|point| (place.clone(), point)));
         }
         // A new mount there would travel to the host.
         arranged
             .push(Bind { follow: bind.follow && !above().any(Bind::is_two_way), ..bind.clone() });
     }
-    Ok(arranged)
+    Ok((arranged, lacking))
 }
 
 /// Where a bind will land, and what the image has there. Beneath another bind's target the image
@@ -150,20 +166,24 @@ fn locate(
     Ok((place, found.filter(|_| outermost.is_none())))
 }
 
-fn check_fit(bind: &Bind, place: &Path, image: &Image) -> Result<()> {
+/// Checks a bind against what the image has at its place. Returns what to make if that is nothing.
+fn fit(bind: &Bind, place: &Path, found: Option<FileType>) -> Result<Option<Point>> {
     if place == Path::new("/") {
         return Err(Error::invalid(format!("{} leads to the image's root", bind.target.display())));
     }
     // The kernel's file systems will hide what the image has there.
-    if bind.is_own || ["/dev", "/proc", "/sys"].iter().any(|top| place.starts_with(top)) {
-        return Ok(());
-    }
-    let found = image.resolve(place)?.1.map(|found| FileType::from_raw_mode(found.mode()));
-    match bind.kind.zip(found) {
-        Some((source, target)) if source.is_dir() != target.is_dir() => {
+    let is_hidden = place
+        .ancestors()
+        .skip(1)
+        .any(|above| ["/dev", "/proc", "/sys"].map(Path::new).contains(&above));
+    match (bind.kind.filter(|_| !is_hidden), found) {
+        (Some(source), Some(target)) if source.is_dir() != target.is_dir() => {
             Err(bind.mismatch(source, target))
         }
-        _ => Ok(()),
+        (Some(source), None) => {
+            Ok(Some(if source.is_dir() { Point::Directory } else { Point::File }))
+        }
+        _ => Ok(None),
     }
 }
 

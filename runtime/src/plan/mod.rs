@@ -8,7 +8,9 @@ mod syscalls;
 mod system;
 mod user;
 
-pub(crate) use binds::{Bind, Supply};
+use std::path::{Path, PathBuf};
+
+pub(crate) use binds::{Bind, Point, Supply};
 use oci_spec::runtime::{
     Capabilities, Linux, LinuxDevice, LinuxNamespace, LinuxNamespaceType, LinuxSeccomp, Root, Spec,
 };
@@ -46,6 +48,8 @@ pub(crate) struct Plan {
     pub(crate) spec: Spec,
     /// In the order in which they are to be mounted, after those.
     pub(crate) binds: Vec<Bind>,
+    /// Real paths in the image, at which it has nothing.
+    pub(crate) lacking: Vec<(PathBuf, Point)>,
     pub(crate) credentials: Credentials,
     pub(crate) stop_signal: i32,
 }
@@ -56,12 +60,25 @@ pub(crate) fn container(
     mut facts: Facts<'_>,
     warnings: &mut Vec<Error>,
 ) -> Result<Plan> {
-    let mut binds = binds::arrange(std::mem::take(&mut facts.binds), image)?;
+    let (mut binds, mut lacking) = binds::arrange(std::mem::take(&mut facts.binds), image)?;
     let socket = facts.notifies.then(|| binds::add_notify_socket(&mut binds, image)).transpose()?;
     let account = user::resolve(&container.user, facts.sandbox.fs_group, image)?;
     let capabilities = process::capabilities(&container.security, facts.grantable, warnings);
     let process = process::plan(container, image, &facts, &account, &capabilities, socket)?;
     let mounts = system::mounts(container.security.isolation, &binds);
+
+    let tops = mounts
+        .iter()
+        .map(|mount| mount.destination().as_path())
+        .filter(|it| it.iter().count() == 2);
+    for (path, point) in
+        tops.map(|top| (top, Point::Directory)).chain([(Path::new("/etc/mtab"), Point::MountTable)])
+    {
+        if matches!(image.resolve(path), Ok((place, None)) if place == path && lacking.iter().all(|(it, _)| !it.starts_with(path)))
+        {
+            lacking.push((path.to_owned(), point));
+        }
+    }
 
     let mut linux = Linux::default();
     linux.set_namespaces(Some(namespaces(container, &facts))).set_seccomp(seccomp::plan(
@@ -81,7 +98,7 @@ pub(crate) fn container(
         .set_mounts(Some(mounts))
         .set_linux(Some(linux));
     let stop_signal = process::stop_signal(container, image)?;
-    Ok(Plan { spec, binds, credentials: account.credentials, stop_signal })
+    Ok(Plan { spec, binds, lacking, credentials: account.credentials, stop_signal })
 }
 
 /// Those that are not the host's. The sandbox supplies the ones that the pod shares.

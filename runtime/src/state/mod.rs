@@ -3,6 +3,7 @@
 //! ```text
 //! format              the version of this layout
 //! images/             the image store
+//! scaffolds/HASH/     mount points that images lack: a cache
 //! seccomp/HASH        compiled filters: a cache
 //! successions/HASH    the pods that a unit or a manifest's name has run
 //! pods/UUID/          see `PodDir`
@@ -29,6 +30,8 @@ use crate::spec::PodId;
 
 /// The version of the layout that this release reads and writes.
 const FORMAT: u32 = 1;
+
+pub(crate) const SCAFFOLDS: &str = "scaffolds";
 
 /// A data directory that is missing, or whose format this release knows.
 #[derive(Clone, Debug)]

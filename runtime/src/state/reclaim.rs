@@ -94,6 +94,13 @@ impl DataDir {
             }
         }
         Succession::prune(self);
+        for scaffold in fs::read_dir(self.join(super::SCAFFOLDS)).into_iter().flatten().flatten() {
+            if let Ok(lock) = fs::File::open(scaffold.path())
+                && lock.try_lock().is_ok()
+            {
+                tree::remove(&scaffold.path()).unwrap_or_else(crate::report::warning);
+            }
+        }
         Ok(outcomes)
     }
 }

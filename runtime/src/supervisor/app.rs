@@ -9,7 +9,7 @@ use super::Supervisor;
 use super::output::Output;
 use super::signals::would_ignore;
 use crate::cgroup::Cgroup;
-use crate::container::{self, Filter, Followed, Inherited, Input, Launch, Sources};
+use crate::container::{self, Filter, Followed, Inherited, Input, Launch, Scaffold, Sources};
 use crate::control::{Exec, Streams};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::image::Image;
@@ -19,7 +19,7 @@ use crate::plan::Plan;
 use crate::record::{ContainerState, Exit, ExitReason};
 use crate::sandbox::Sandbox;
 use crate::spec::{Container, Name, Origin, PidNamespace};
-use crate::state::DataDir;
+use crate::state::{self, DataDir};
 use crate::sys::Child;
 use crate::{report, timing, tree};
 
@@ -34,6 +34,7 @@ pub(super) struct App {
     image: Image,
     plan: Plan,
     filter: Option<Filter>,
+    scaffold: Option<Scaffold>,
 }
 
 /// A container while its main process lives.
@@ -62,6 +63,7 @@ impl App {
     ) -> Result<Self> {
         let rules = plan.spec.linux().as_ref().and_then(|linux| linux.seccomp().as_ref());
         let filter = rules.map(|rules| Filter::of(rules, &data.join("seccomp"))).transpose()?;
+        let scaffold = Scaffold::of(&plan.lacking, &data.join(state::SCAFFOLDS));
         let log = match &spec.stdio.log_path {
             Some(path) => Writer::given(path.clone()),
             None => Writer::own(sandbox.dir.of_container(&spec.name, "log")),
@@ -74,6 +76,7 @@ impl App {
             image,
             plan,
             filter,
+            scaffold,
         })
     }
 
@@ -203,6 +206,7 @@ impl Supervisor<'_> {
             name: &app.spec.name,
             plan: &app.plan,
             image: &app.image,
+            scaffold: app.scaffold.as_ref(),
             sandbox: &self.sandbox,
             cgroup: &app.cgroup,
             filter: app.filter.as_ref(),

@@ -113,5 +113,6 @@ fn check_and_debug_say_what_they_found(host: &Host) {
             .iter()
             .any(|it| it["subject"] == "cgroups" && it["status"] == "ok")
     );
-    host.probe("--debug", "").fails(0, &["ms  checks", "ms  overlay", "ms  exec", "ms  clean-up"]);
+    host.probe("--debug", "")
+        .fails(0, &["ms  checks", "ms  overlay", "from clone to exec", "ms  clean-up"]);
 }

@@ -31,7 +31,11 @@ pub(super) struct Rootfs {
 
 impl Rootfs {
     /// Mounts an overlay of `layers` over the pod's directory.
-    pub(super) fn mount(dir: &PodDir, name: &Name, layers: &[PathBuf]) -> Result<Self> {
+    pub(super) fn mount<'a>(
+        dir: &PodDir,
+        name: &Name,
+        layers: impl Iterator<Item = &'a PathBuf>,
+    ) -> Result<Self> {
         namespace::cut_off()?;
         rustix::process::umask(Mode::empty());
         let open = |path: &PathBuf| open_directory(path).context(|| path.display().to_string());
@@ -41,7 +45,7 @@ impl Rootfs {
             made.context(|| format!("cannot make {}", path.display())).and_then(|()| open(&path))
         };
         let (upper, work) = (make("upper")?, make("work")?);
-        let lower = layers.iter().map(open).collect::<Result<Vec<_>>>()?;
+        let lower = layers.map(open).collect::<Result<Vec<_>>>()?;
         // Descriptors keep the options short, and free of any character from a path.
         let numbers: Vec<String> =
             lower.iter().map(|layer| layer.as_raw_fd().to_string()).collect();
