@@ -179,7 +179,7 @@ impl Placement {
         // systemd is delegated to, but what it manages is not ours.
         if let Some(above) = caller.parent().filter(|above| above.starts_with(ROOT))
             && is_ours(above)
-            && !systemd::is_unit(&caller)
+            && !(has_systemd && systemd::is_unit(&caller))
             && self.enable_controllers(above).is_ok()
         {
             self.parent.unified = Some(above.to_owned());

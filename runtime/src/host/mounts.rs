@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::os::fd::AsFd;
 use std::path::Path;
+use std::time::Duration;
 
 use rustix::fs::{AtFlags, StatxAttributes, StatxFlags};
 use rustix::mount::MountPropagationFlags;
@@ -65,7 +66,10 @@ pub fn share(directory: &Path) -> Result<()> {
     let failed = || format!("cannot make {} a shared mount", directory.display());
     // Two that start together must not both bind it. The parent is the same on either side of that.
     let turn = std::fs::File::open(directory.parent().unwrap_or(directory)).context(failed)?;
-    turn.lock().context(failed)?;
+    // Any user can hold this lock, so it is not waited for long.
+    let _ = (0..200).find(|_| {
+        turn.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).is_ok()
+    });
     let opened = open_directory(directory).context(failed)?;
     if MountTable::default().sharing(&opened)?.is_shared {
         return Ok(());

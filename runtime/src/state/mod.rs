@@ -47,7 +47,7 @@ impl DataDir {
         let file = path.join("format");
         let text = match fs::read_to_string(&file) {
             Err(error) if error.kind() == IoKind::NotFound => {
-                return Ok(Self { path, exists: false });
+                return Self { path, exists: false }.unless_foreign();
             }
             Err(error) if error.kind() == IoKind::PermissionDenied => {
                 let message = format!("cannot read {}: permission denied", path.display());
@@ -65,6 +65,22 @@ impl DataDir {
                 .with_help("upgrade podrun, or choose another directory with --dir"));
         }
         Ok(Self { path, exists: true })
+    }
+
+    /// A kubelet's directory has `pods/UUID` too, and `gc` would take those for the remains of crashes.
+    fn unless_foreign(self) -> Result<Self> {
+        let has_images = fs::read_dir(self.join("images")).is_ok_and(|mut it| it.next().is_some());
+        let is_used = has_images || self.pods().is_ok_and(|pods| !pods.is_empty());
+        match is_used {
+            false => Ok(self),
+            // Another podrun has just made it.
+            true if self.join("format").exists() => Self::open(&self.path),
+            true => Err(Error::invalid(format!(
+                "{} holds another program's pods or images",
+                self.path.display()
+            ))
+            .with_help("give podrun a directory of its own with --dir")),
+        }
     }
 
     /// Makes the directory, if it is missing.

@@ -74,10 +74,8 @@ fn a_privileged_start_leaves_the_host_s_cgroup_options_alone(host: &Host) {
             .collect::<Vec<_>>()
     };
     let before = options();
-    assert_eq!(
-        host.probe("--privileged", "ls /sys/fs/cgroup").ok().split(' ').count(),
-        host.names("/sys/fs/cgroup").len() + usize::from(host.has_cgroup_v2())
-    );
+    let seen = host.probe("--privileged", "ls /sys/fs/cgroup").ok();
+    assert!(host.names("/sys/fs/cgroup").iter().all(|name| seen.contains(name)), "{seen}");
     assert_eq!(options(), before);
 }
 

@@ -15,6 +15,7 @@ pub(super) fn tests() -> Vec<Test> {
         a_directory_that_cannot_hold_an_overlay_is_named,
         a_low_descriptor_limit_is_an_error_that_leaves_nothing,
         a_newer_format_is_refused_untouched,
+        another_program_s_directory_is_refused_untouched,
         the_first_release_s_data_directory_opens,
     ]
 }
@@ -189,4 +190,12 @@ fn the_first_release_s_data_directory_opens(host: &Host) {
     assert_eq!(host.podrun(format!("run-prepared --net=none {prepared}")).ok(), "kept\n");
     host.podrun("gc --grace-period=0s").ok();
     host.podrun("image rm example.com/fixture:1").ok();
+}
+
+fn another_program_s_directory_is_refused_untouched(host: &Host) {
+    let file = host.file("kubelet/pods/5bc080ca-9e03-480d-b705-5928af396cc5/volumes/data", "kept");
+    for command in ["gc --grace-period=0s", "image gc", "rm 5bc080ca", "run --net=none x"] {
+        host.podrun(format!("--dir=/scratch/kubelet {command}")).fails(254, &["another program's"]);
+    }
+    assert_eq!((host.read(file), host.names("kubelet").len()), ("kept".into(), 1));
 }
