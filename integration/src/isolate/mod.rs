@@ -118,7 +118,7 @@ pub fn init() {
     unshare(namespaces).expect("cannot make namespaces");
     root::enter(&plan.host, &plan.storage);
     if is_unified() {
-        cgroups::step_aside("/sys/fs/cgroup".as_ref(), "init.scope");
+        cgroups::step_aside("/sys/fs/cgroup".as_ref(), "init");
     }
     // IFF_UP and IFF_LOOPBACK. This /sys shows the new network namespace.
     std::fs::write("/sys/class/net/lo/flags", "0x9").expect("cannot bring up loopback");

@@ -54,6 +54,7 @@ impl Supervisor<'_> {
     fn serve(&mut self) -> Result<u8> {
         self.measure_at =
             self.sandbox.volumes.check_sizes(&self.admission.blueprint)?.then_some(MEASURE);
+        let mut has_settled = false;
         loop {
             self.follow_rules();
             if let Some(status) = self.status {
@@ -62,10 +63,10 @@ impl Supervisor<'_> {
             self.save();
             self.answer_waiting_clients();
             self.release_parent();
-            for ready in self.wait()? {
+            for ready in self.wait(has_settled)? {
                 self.on_ready(ready);
             }
-            self.on_time();
+            has_settled = self.on_time();
         }
     }
 
@@ -81,7 +82,8 @@ impl Supervisor<'_> {
         }
     }
 
-    fn wait(&self) -> Result<Vec<Ready>> {
+    /// With `trims`, gives back memory at the last moment, so that little of it is touched again.
+    fn wait(&self, trims: bool) -> Result<Vec<Ready>> {
         let mut reads: Vec<(Ready, BorrowedFd<'_>)> = Vec::new();
         let mut writes: Vec<BorrowedFd<'_>> = self.console.blocked().collect();
         for (index, run) in
@@ -117,6 +119,9 @@ impl Supervisor<'_> {
             .map(|fd| (Ready::Writable, PollFd::from_borrowed_fd(fd, PollFlags::OUT)));
         let (meanings, mut waits): (Vec<_>, Vec<_>) = writes.chain(reads).unzip();
         let timeout = self.deadline().and_then(|it| it.saturating_sub(self.now()).try_into().ok());
+        if trims {
+            sys::trim_memory();
+        }
         match rustix::event::poll(&mut waits, timeout.as_ref()) {
             Err(Errno::INTR) => return Ok(Vec::new()),
             polled => polled.context(|| "cannot wait for events")?,
@@ -161,7 +166,8 @@ impl Supervisor<'_> {
         }
     }
 
-    fn on_time(&mut self) {
+    /// Returns whether it has done the chores.
+    fn on_time(&mut self) -> bool {
         let now = self.now();
         let is_due = |time: &mut Duration| *time <= now;
         for run in self.apps.iter_mut().filter_map(|app| app.run.as_mut()) {
@@ -176,11 +182,12 @@ impl Supervisor<'_> {
                 Err(error) => self.give_up(&error),
             }
         }
-        if self.settle_at.take_if(is_due).is_some() {
+        let settles = self.settle_at.take_if(is_due).is_some();
+        if settles {
             self.refresh_files();
             self.journal.flush().unwrap_or_else(report::warning);
-            sys::trim_memory();
         }
+        settles
     }
 
     /// Mounts the followed files that have been replaced, and watches for the next change.
