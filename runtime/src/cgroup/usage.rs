@@ -1,14 +1,15 @@
 //! Reading what a group uses.
 
+use std::path::Path;
 use std::time::Duration;
 
 use cgroups_rs::fs::cpu::CpuController;
 use cgroups_rs::fs::pid::PidController;
 
 use super::hierarchy::ROOT;
-use super::{Cgroup, Controller, read};
+use super::{Cgroup, Controller, members, read};
 
-/// What one cgroup uses. A figure whose controller the cgroup lacks is 0.
+/// What one cgroup uses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Usage {
@@ -30,7 +31,7 @@ pub struct Usage {
 
 impl Cgroup {
     pub(crate) fn usage(&self) -> Usage {
-        let mut usage = Usage { cpu: self.cpu_time(), ..Usage::default() };
+        let mut usage = Usage { cpu: self.cpu_time(), ..self.count_members() };
         if let Some((path, v2)) = self.directory(Controller::Pids) {
             let pids = PidController::new(path, ROOT.into(), v2);
             usage.pids = pids.get_pid_current().unwrap_or_default();
@@ -46,6 +47,27 @@ impl Cgroup {
             (usage.page_faults, usage.major_page_faults) = (of("pgfault"), of("pgmajfault"));
         }
         usage
+    }
+
+    /// On v2 a pod without limits has no controllers, so its processes are added up instead.
+    fn count_members(&self) -> Usage {
+        let Some(path) =
+            self.unified.as_ref().filter(|_| self.directory(Controller::Memory).is_none())
+        else {
+            return Usage::default();
+        };
+        let mut usage = Usage::default();
+        for process in members(path) {
+            let status = read(Path::new("/proc"), &format!("{process}/status"));
+            let of = |key: &str| {
+                let line = status.lines().find_map(|line| line.strip_prefix(key));
+                line.and_then(|line| line.split_whitespace().next()?.parse().ok()).unwrap_or(0_u64)
+            };
+            usage.pids += of("Threads:");
+            usage.rss += of("RssAnon:") << 10;
+            usage.memory += of("VmRSS:") << 10;
+        }
+        Usage { working_set: usage.memory, ..usage }
     }
 
     /// Whether the kernel has killed any of the group's processes for lack of memory.
