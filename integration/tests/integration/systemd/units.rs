@@ -66,9 +66,10 @@ fn an_old_kubelet_unit_restarts_twenty_times_with_no_growth(host: &Host) {
 
     let show = "[Service]\nType=oneshot\nRestart=no\nStandardOutput=truncate:/run/shown\nStandardError=null\n";
     let dry_run = |text: &str| {
-        host.file("/etc/podrun/config.toml", "dry-run = \"json\"\n");
-        install(host, "kubelet.service", &format!("{text}\n{show}"));
-        host.sh("systemctl start kubelet; rm /etc/podrun/config.toml; cat /run/shown")
+        let text = text.replace("=/usr/bin/podrun ", "=/usr/bin/podrun --dry-run=json ");
+        let wrapped = "Environment=RKT_GLOBAL_ARGS=--dry-run=json";
+        install(host, "kubelet.service", &format!("{text}\n{show}{wrapped}\n"));
+        host.sh("systemctl start kubelet; cat /run/shown")
     };
     let native = host.podrun("migrate kubelet").ok();
     host.sh(format!("systemd-analyze verify {}", host.file("native.service", &native)));
