@@ -37,9 +37,21 @@ fn one_gc_mends_a_kill_at_any_point(host: &Host) {
         "{} --volume e,kind=empty --mount volume=e,target=/e",
         bind("/scratch/data", "/d", "")
     );
-    let levels = ["--net=none", "--fly", "--privileged --net=host", "--net=default-restricted"];
-    let run =
-        |level: &str| host.probe(format!("{level} {volumes}"), "background pause write /e/f x");
+    let manifest = format!(
+        "{{apiVersion: v1, kind: Pod, metadata: {{name: p}}, spec: {{
+            hostPID: true, hostNetwork: true, restartPolicy: Never,
+            volumes: [{{name: d, hostPath: {{path: /scratch/data}}}}],
+            containers: [{{name: c, image: '{}', args: [background, pause],
+                volumeMounts: [{{name: d, mountPath: /d}}]}}]}}}}",
+        host.image()
+    );
+    let manifest = host.file("host-pid.yaml", manifest);
+    let levels =
+        ["--net=none", "--fly", "--privileged --net=host", "--net=default-restricted", "play"];
+    let run = |level: &str| match level {
+        "play" => host.podrun("play").arg(&manifest),
+        _ => host.probe(format!("{level} {volumes}"), "background pause write /e/f x"),
+    };
     let lives = levels.map(|level| {
         run(level).ok();
         let began = Instant::now();
@@ -48,7 +60,7 @@ fn one_gc_mends_a_kill_at_any_point(host: &Host) {
     });
     let mut roll = dice(9);
     for round in 0..rounds {
-        let level = roll(4) as usize;
+        let level = roll(levels.len() as u64) as usize;
         let pod = run(levels[level]).spawn();
         std::thread::sleep(Duration::from_micros(roll(lives[level])));
         if roll(3) == 0 {
