@@ -104,7 +104,7 @@ impl Runtime {
     /// and exits with the pod's status. Returns only if that cannot begin.
     pub fn run(&self, pod: Pod, images: &[Image], options: RunOptions) -> Error {
         match host::require_root() {
-            Ok(()) => Order::new(&self.settings, pod, images, options).execute(images),
+            Ok(()) => Order::new(&self.settings, pod, images, options).carry_out(images),
             Err(error) => error,
         }
     }

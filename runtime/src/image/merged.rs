@@ -4,7 +4,8 @@
 //! a directory that it is known to hold as a real directory, and a stored layer never changes.
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsString;
 use std::fs::{self, Metadata};
 use std::io;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -24,7 +25,8 @@ pub(super) const OPAQUE: &str = "trusted.overlay.opaque";
 pub(super) struct Merged {
     /// Topmost first.
     layers: Vec<PathBuf>,
-    directories: Mutex<HashMap<PathBuf, Found>>,
+    /// What has been looked up, and found or not.
+    known: Mutex<BTreeMap<OsString, Option<Found>>>,
 }
 
 /// What is at a path.
@@ -39,7 +41,7 @@ pub(super) struct Found {
 
 impl Merged {
     pub(super) fn new(layers: Vec<PathBuf>) -> Self {
-        Self { layers, directories: Mutex::default() }
+        Self { layers, known: Mutex::default() }
     }
 
     pub(super) fn layers(&self) -> &[PathBuf] {
@@ -64,9 +66,11 @@ impl Merged {
 
     /// What is at exactly this path from the root. No link is followed.
     pub(super) fn look_up(&self, path: &Path) -> Result<Option<Found>> {
-        let mut known = self.directories.lock().unwrap_or_else(PoisonError::into_inner);
-        let unknown: Vec<_> = path.ancestors().take_while(|at| !known.contains_key(*at)).collect();
-        let mut found = path.ancestors().nth(unknown.len()).and_then(|at| known.get(at)).cloned();
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_unknown = |at: &&Path| !known.contains_key(at.as_os_str());
+        let unknown: Vec<_> = path.ancestors().take_while(is_unknown).collect();
+        let nearest = path.ancestors().nth(unknown.len());
+        let mut found = nearest.and_then(|at| known.get(at.as_os_str())?.clone());
         for at in unknown.into_iter().rev() {
             let candidates = match found {
                 Some(parent) if parent.metadata.is_dir() => parent.stack,
@@ -75,9 +79,7 @@ impl Merged {
                 None => return Ok(None),
             };
             found = self.merge(at, &candidates).context(|| "cannot read a layer")?;
-            if let Some(directory) = found.as_ref().filter(|found| found.metadata.is_dir()) {
-                known.insert(at.to_owned(), directory.clone());
-            }
+            known.insert(at.into(), found.clone());
         }
         Ok(found)
     }

@@ -69,6 +69,11 @@ impl Image {
         self.lease.as_fd()
     }
 
+    /// Makes now the time of its last use. A store on a read-only disk still serves.
+    pub(crate) fn note_use(&self) {
+        let _ = self.lease.set_modified(std::time::SystemTime::now());
+    }
+
     /// Follows `path` through the merged layers as the kernel would in the container, without
     /// mounting them. Returns where it leads, even through a dangling link, and what is there.
     pub fn resolve(&self, path: &Path) -> Result<(PathBuf, Option<Metadata>)> {

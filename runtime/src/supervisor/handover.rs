@@ -1,8 +1,9 @@
-//! Turns a process into a supervisor, by executing the same program again.
+//! Turns a process into a supervisor.
 //!
-//! That sheds the threads and the heap of a pull. It also goes through a read-only mount, so that a
-//! container which gets hold of `/proc/PID/exe` cannot overwrite podrun (CVE-2019-5736). The spec
-//! crosses in memory, since it may hold secrets.
+//! A supervisor runs from a read-only mount of its program, so that a container which gets hold of
+//! `/proc/PID/exe` cannot overwrite podrun (CVE-2019-5736). A process that has had no threads moves
+//! there in place. Any other executes the program again, which also sheds the threads and the heap of
+//! a pull; the spec then crosses in memory, since it may hold secrets.
 
 use std::fs::File;
 use std::io::{self, Seek};
@@ -64,6 +65,20 @@ impl Order {
         Self { settings, options, pod, images, is_one_of_several: false, inherited, since }
     }
 
+    /// Makes this process the supervisor, with no exec if it can.
+    pub(crate) fn carry_out(self, images: &[Image]) -> Error {
+        let rebind =
+            |mount: OwnedFd| sys::rebind_program(File::open(sys::path_of(&mount))?.as_fd());
+        if !sys::has_had_one_thread() || read_only_mount().and_then(rebind).is_err() {
+            return self.execute(images);
+        }
+        sys::exit_at_once(super::supervise(Arrival {
+            order: self,
+            leases: Vec::new(),
+            parent: None,
+        }))
+    }
+
     /// Replaces this process with the supervisor.
     pub(crate) fn execute(mut self, images: &[Image]) -> Error {
         let mut attempt = || -> io::Result<std::convert::Infallible> {
@@ -117,12 +132,7 @@ pub(super) fn arrive() -> Option<Result<Arrival>> {
                 (serde_json::from_str(&io::read_to_string(File::from(sys::adopt(number)?))?)?, None)
             }
         };
-        if order.settings.debug {
-            timing::begin(order.since);
-        }
         let leases = order.inherited.iter().map(|fd| sys::adopt(*fd)).collect::<io::Result<_>>()?;
-        // The name would otherwise be the number of a descriptor.
-        rustix::thread::set_name(c"podrun")?;
         Ok(Arrival { order, leases, parent })
     };
     Some(take().context(|| format!("cannot read the order in {VARIABLE}")))
@@ -144,11 +154,14 @@ fn command(program: &OwnedFd) -> Command {
     command
 }
 
-fn sealed_program() -> io::Result<OwnedFd> {
+fn read_only_mount() -> io::Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
-    if let Ok(mount) = rustix::mount::open_tree(rustix::fs::CWD, "/proc/self/exe", flags)
-        && (MountChange { read_only: true, ..MountChange::PRIVATE }).apply(&mount).is_ok()
-    {
+    let mount = rustix::mount::open_tree(rustix::fs::CWD, "/proc/self/exe", flags)?;
+    MountChange { read_only: true, ..MountChange::PRIVATE }.apply(&mount).map(|()| mount)
+}
+
+fn sealed_program() -> io::Result<OwnedFd> {
+    if let Ok(mount) = read_only_mount() {
         return Ok(mount);
     }
     // The program is on no mount of this namespace.

@@ -84,6 +84,7 @@ pub(super) fn live(
     warnings.iter().for_each(report::warning);
     let uuid_file = options.uuid_file.as_deref().map(absolute_file).transpose()?;
     let _ = rustix::process::chdir("/");
+    images.iter().for_each(Image::note_use);
     timing::phase("checks");
 
     let signals = signals::collect()?;

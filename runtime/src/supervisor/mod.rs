@@ -92,8 +92,13 @@ pub(crate) fn take_over() {
 }
 
 fn supervise(arrival: Arrival) -> u8 {
-    timing::phase("arguments, images and handover");
     let Arrival { order, leases, mut parent } = arrival;
+    if order.settings.debug {
+        timing::begin(order.since);
+    }
+    // After an exec the name would be the number of a descriptor.
+    let _ = rustix::thread::set_name(c"podrun");
+    timing::phase("arguments, images and handover");
     let is_detached = parent.is_some();
     let outcome = life::live(order, leases, &mut parent);
     timing::phase("clean-up");

@@ -3,6 +3,7 @@
 
 mod filters;
 mod process;
+mod program;
 mod signals;
 
 use std::io;
@@ -11,6 +12,7 @@ use std::path::PathBuf;
 
 pub(crate) use filters::{BpfInstruction, attach_device_filter, load_seccomp_filter};
 pub(crate) use process::{Child, Fork, adopt, close_all_but, exit_at_once};
+pub(crate) use program::{has_had_one_thread, rebind_program, trim_memory};
 pub(crate) use signals::{Signals, die_of, leave_children_to_the_kernel, reset_signals};
 
 /// Turns the C convention, -1 and `errno`, into a result.
@@ -92,22 +94,6 @@ pub(crate) fn use_built_in_resolvers() {
     }
     // SAFETY: both arguments are C strings that live for ever.
     unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
-}
-
-/// Gives back the heap's free pages, and unmaps the program's code, of which an idle supervisor needs
-/// very little. That stays in the page cache, and comes back when it is used.
-pub(crate) fn trim_memory() {
-    unsafe extern "C" {
-        static __executable_start: u8;
-        static etext: u8;
-    }
-    // SAFETY: it takes no pointer, and touches only memory that is free.
-    unsafe { libc::malloc_trim(0) };
-    let (start, end) = (&raw const __executable_start, &raw const etext);
-    let length = (end.addr() - start.addr()) & !(rustix::param::page_size() - 1);
-    // SAFETY: the linker puts only read-only parts of the program's file between these two, so each
-    // page reads the same when it is mapped again.
-    unsafe { libc::madvise(start.cast_mut().cast(), length, libc::MADV_DONTNEED) };
 }
 
 /// Takes a lock on `file` that [`is_marked`] can see, and that ends when the file is closed.

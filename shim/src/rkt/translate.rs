@@ -44,7 +44,7 @@ impl Line {
             let configs: Vec<_> = images.iter().map(|image| image.map(Image::config)).collect();
             pending.complete(pod, &configs).map(|notes| notes.iter().for_each(report::note))
         };
-        Ok((Request { pod, pulls, complete: Some(Box::new(complete)) }, self.mode))
+        Ok((Request { pulls, complete: Some(Box::new(complete)), ..Request::new(pod) }, self.mode))
     }
 
     /// The pod, as far as it can be known without its images.

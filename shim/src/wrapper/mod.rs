@@ -60,17 +60,15 @@ pub(crate) fn main(globals: Globals, words: Vec<String>) -> Result<ExitCode> {
         if is_real { output::print(deprecation)? } else { report::line(deprecation) }
     }
     let (mut request, mode) = line.into_request(installation)?;
-    let complete = request.complete.take();
+    let (complete, seeks_kubelet) = (request.complete.take(), recipe.seeks_kubelet);
     request.complete = Some(Box::new(move |pod: &mut Pod, images: &[Option<&Image>]| {
         complete.map_or(Ok(()), |complete| complete(pod, images))?;
-        if let (true, [app], [Some(image)]) =
-            (recipe.seeks_kubelet, &mut pod.containers[..], images)
-        {
+        if let (true, [app], [Some(image)]) = (seeks_kubelet, &mut pod.containers[..], images) {
             kubelet::find_program(&mut app.command, image);
         }
-        // Only now, so that a unit with a mistake in it changes nothing.
-        if is_real { recipe.prepare_host() } else { Ok(()) }
+        Ok(())
     }));
+    request.prepare_host = Some(Box::new(move || recipe.prepare_host()));
     cli::launch(installation, vec![request], mode)
 }
 

@@ -96,10 +96,23 @@ fn an_image_cannot_move_proc(host: &Host) {
     host.podrun("run --rm --net=none moved").fails(254, &["/proc", "symbolic link"]);
 }
 
+/// A supervisor gets there in place, by an exec after an import, and by an exec when it is detached.
 fn podrun_s_own_file_is_reached_only_read_only(host: &Host) {
-    let (pod, id) = start(host, "--fly", "ready");
-    assert_eq!(enter(host, &id, &format!("mount-flags /proc/{}/exe", pod.pid())), "ro\n");
-    pod.stop().ok();
+    let check = || {
+        let pod = host.pods().pop().unwrap();
+        let steps = format!("mount-flags /proc/{}/exe", pod["pid"]);
+        let id = pod["uuid"].as_str().unwrap();
+        assert_eq!(enter(host, id, &steps), "ro\n");
+        host.podrun(format!("rm --force {id}")).ok();
+    };
+    for image in [&host.default_archive().display().to_string(), host.image()] {
+        let mut pod = host.podrun(format!("run --fly {image} -- ready")).spawn();
+        pod.expect("ready");
+        check();
+        pod.wait();
+    }
+    host.probe("--fly --detach", "ready").ok();
+    check();
 }
 
 fn no_descriptor_of_the_host_s_gets_in(host: &Host) {

@@ -79,13 +79,7 @@ impl Store {
     /// The stored image with this name or id, which counts as a use of it. No network, no thread,
     /// and as fast with 200 images as with one.
     pub fn find(&self, name: &str) -> Result<Option<Image>> {
-        let Some(id) = self.identify(name)? else { return Ok(None) };
-        let image = self.open(&id)?;
-        if let Some(image) = &image {
-            // A store on a read-only disk still serves.
-            let _ = image.lease.set_modified(std::time::SystemTime::now());
-        }
-        Ok(image)
+        self.peek(name).map(|image| image.inspect(Image::note_use))
     }
 
     /// As [`Store::find`], for a caller that must change nothing.
