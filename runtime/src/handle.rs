@@ -14,8 +14,7 @@ use crate::image::Image;
 use crate::logs::Reader;
 use crate::record::{ContainerRecord, ContainerState, PodRecord, PodState};
 use crate::spec::{Container, FileContent, Name, Pod, Resources};
-use crate::state::{PodDir, Stamp, Stored};
-use crate::supervisor::PREPARED;
+use crate::state::{PREPARED, PodDir, Stamp, Stored};
 use crate::tree;
 
 /// A pod's record as it was last read, and the requests that can be made of the pod.

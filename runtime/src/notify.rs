@@ -27,3 +27,8 @@ pub fn send(lines: &[(&str, &str)]) {
     // A pod is not to fail because its unit cannot be told how it is doing.
     let _ = deliver();
 }
+
+/// The systemd service that this process runs in, if any.
+pub fn own_service() -> Option<String> {
+    crate::cgroup::calling_service().map(|(unit, _)| unit)
+}

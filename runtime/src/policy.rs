@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::image::Locator;
-use crate::plan::USUAL_CAPABILITIES;
 use crate::spec::{
-    Container, Id, Isolation, Mount, PidNamespace, Propagation, Sandbox, Source, User,
+    Container, Id, Isolation, Mount, PidNamespace, Propagation, Sandbox, Source,
+    USUAL_CAPABILITIES, User,
 };
 
 /// The host policy. The default allows everything.

@@ -12,9 +12,10 @@ use crate::image::{Image, Store};
 use crate::record::{PodRecord, PodState};
 use crate::settings::{RunOptions, Settings};
 use crate::spec::{Pod, PodId};
-use crate::state::{self, Collect, DataDir, Stored, Succession};
-use crate::supervisor::{self, Checked, Order, PREPARED};
-use crate::{bundle, host, sys, timing};
+use crate::state::{Collect, DataDir, PREPARED, Stored, Succession};
+use crate::supervisor::{self, Checked, Order};
+use crate::survey::{self, Finding};
+use crate::{bundle, durable, host, sys, timing};
 
 /// Must be the first call of every `main` that starts pods: a supervisor is the same program,
 /// executed again. In a supervisor this never returns.
@@ -41,6 +42,11 @@ impl Runtime {
     /// Its settings.
     pub fn settings(&self) -> &Settings {
         &self.settings
+    }
+
+    /// Looks at everything that podrun needs of this host.
+    pub fn survey(&self) -> Vec<Finding> {
+        survey::take(&self.settings)
     }
 
     /// Its image store. Nothing is made on disk until something is stored.
@@ -144,7 +150,8 @@ impl Runtime {
         let claim = self.data()?.pod(&pod.id).create()?;
         let store = || {
             let json = serde_json::to_vec(&pod).context(|| "cannot encode the pod")?;
-            state::replace(&claim.dir.join(PREPARED), &json).context(|| "cannot store the pod")?;
+            durable::replace(&claim.dir.join(PREPARED), &json)
+                .context(|| "cannot store the pod")?;
             let mut journal = claim.journal()?;
             let record = PodRecord { state: PodState::Prepared, ..PodRecord::of(&pod, images) };
             journal.write(&Stored { pod: record, cgroup: None }).and_then(|()| journal.flush())

@@ -4,6 +4,7 @@
 
 mod agent;
 mod cli;
+mod commands;
 mod cri;
 #[cfg(test)]
 mod fuzzing;
@@ -19,7 +20,7 @@ use std::process::ExitCode;
 #[doc(hidden)]
 pub fn podrun() -> ExitCode {
     podrun_runtime::init();
-    finish(cli::main())
+    finish(commands::main())
 }
 
 /// The whole of `podrun-cri`.

@@ -9,6 +9,7 @@ mod kube;
 mod network;
 mod policy;
 mod rkt;
+mod source;
 mod support;
 mod systemd;
 
@@ -24,6 +25,7 @@ fn main() -> std::process::ExitCode {
         policy::tests,
         agent::tests,
         cri::tests,
+        source::tests,
     ];
     podrun_integration::suite::main(|| areas.iter().flat_map(|area| area()).collect())
 }

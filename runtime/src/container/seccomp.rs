@@ -36,7 +36,7 @@ impl Filter {
             _ => {
                 let program = compile(rules).context(failed)?;
                 let directory = fs::DirBuilder::new().mode(0o700).create(cache);
-                let _ = (directory, state::replace(&path, &program));
+                let _ = (directory, crate::durable::replace(&path, &program));
                 program
             }
         };

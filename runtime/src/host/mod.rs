@@ -4,7 +4,6 @@ pub(crate) mod certificates;
 pub(crate) mod devices;
 mod mounts;
 pub(crate) mod source;
-mod survey;
 
 use std::net::{IpAddr, UdpSocket};
 use std::path::Path;
@@ -14,7 +13,6 @@ use libcontainer::capabilities::CapabilityExt;
 pub(crate) use mounts::MountTable;
 pub use mounts::share;
 use oci_spec::runtime::{Capabilities, Capability};
-pub use survey::{Finding, survey};
 
 use crate::error::{Context, Error, ErrorKind, Result};
 
@@ -49,9 +47,4 @@ pub fn address() -> Option<IpAddr> {
         let socket = UdpSocket::bind(own).ok()?;
         socket.connect(other).and_then(|()| socket.local_addr()).ok().map(|own| own.ip())
     })
-}
-
-/// The systemd service that this process runs in, if any.
-pub fn own_service() -> Option<String> {
-    crate::cgroup::calling_service().map(|(unit, _)| unit)
 }

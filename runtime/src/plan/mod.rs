@@ -14,7 +14,6 @@ pub(crate) use binds::{Bind, Point, Supply};
 use oci_spec::runtime::{
     Capabilities, Linux, LinuxDevice, LinuxNamespace, LinuxNamespaceType, LinuxSeccomp, Root, Spec,
 };
-pub(crate) use process::USUAL_CAPABILITIES;
 
 use crate::cgroup::Version;
 use crate::error::{Error, Result};

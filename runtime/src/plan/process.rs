@@ -4,36 +4,17 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use nix::sys::signal::Signal;
-use oci_spec::runtime::{Capabilities, Capability, LinuxCapabilities, Process, User};
+use oci_spec::runtime::{Capabilities, LinuxCapabilities, Process, User};
 
 use super::Facts;
 use super::user::Account;
 use crate::error::{Error, Result};
 use crate::image::{Config, Image};
-use crate::spec::{AppArmor, Command, Container, Isolation, Origin, POD_IP, Security};
+use crate::spec::{
+    AppArmor, Command, Container, Isolation, Origin, POD_IP, Security, USUAL_CAPABILITIES,
+};
 
 const PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-
-/// What Docker, rkt and containerd give a container.
-pub(crate) const USUAL_CAPABILITIES: [Capability; 14] = {
-    use Capability::*;
-    [
-        AuditWrite,
-        Chown,
-        DacOverride,
-        Fowner,
-        Fsetid,
-        Kill,
-        Mknod,
-        NetBindService,
-        NetRaw,
-        Setfcap,
-        Setgid,
-        Setpcap,
-        Setuid,
-        SysChroot,
-    ]
-};
 
 pub(super) fn capabilities(
     security: &Security,

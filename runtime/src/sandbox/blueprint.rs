@@ -5,9 +5,9 @@ use std::path::Path;
 
 use super::etc::Etc;
 use super::files;
-use super::network::{CniPaths, Networks};
 use crate::error::{Context, Error, Result};
 use crate::namespace::Kind;
+use crate::network::{CniPaths, Networks};
 use crate::policy::Policy;
 use crate::spec::{self, Name, Namespace, Network, Origin, Pod, Volume, VolumeKind};
 

@@ -3,7 +3,6 @@
 mod blueprint;
 mod etc;
 mod files;
-pub(crate) mod network;
 mod volumes;
 
 use std::net::{IpAddr, Ipv4Addr};
@@ -13,11 +12,11 @@ use std::time::Duration;
 pub(crate) use blueprint::Blueprint;
 pub(crate) use volumes::Volumes;
 
-use self::network::Networks;
 use crate::cgroup::Cgroup;
 use crate::error::{Context, Error, Result};
 use crate::idle::Idler;
 use crate::namespace::{self, Kind};
+use crate::network::Networks;
 use crate::record::Attachment;
 use crate::spec::{Namespace, Network};
 use crate::state::PodDir;

@@ -7,6 +7,27 @@ use serde::{Deserialize, Serialize};
 
 use super::mount::Target;
 
+/// What Docker, rkt and containerd give a container.
+pub(crate) const USUAL_CAPABILITIES: [Capability; 14] = {
+    use Capability::*;
+    [
+        AuditWrite,
+        Chown,
+        DacOverride,
+        Fowner,
+        Fsetid,
+        Kill,
+        Mknod,
+        NetBindService,
+        NetRaw,
+        Setfcap,
+        Setgid,
+        Setpcap,
+        Setuid,
+        SysChroot,
+    ]
+};
+
 /// A container's confinement.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

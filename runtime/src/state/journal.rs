@@ -12,6 +12,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::cgroup::Cgroup;
+use crate::durable;
 use crate::error::{Context, Result};
 use crate::record::PodRecord;
 
@@ -77,7 +78,7 @@ impl Journal {
         line.push(b'\n');
         serde_json::to_writer(&mut line, stored).context(|| "cannot encode the pod's record")?;
         self.lines += 1;
-        let outcome = match self.lines > MOST_LINES && super::replace(&self.path, &line).is_ok() {
+        let outcome = match self.lines > MOST_LINES && durable::replace(&self.path, &line).is_ok() {
             true => open(&self.path).map(|file| (self.file, self.lines) = (file, 1)),
             false => self.file.write_all(&line),
         };

@@ -15,15 +15,16 @@ mod reclaim;
 mod succession;
 
 use std::fs::{self, DirBuilder, Permissions};
-use std::io::{ErrorKind as IoKind, Write};
+use std::io::ErrorKind as IoKind;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 pub(crate) use journal::{Journal, Stamp, Stored};
-pub(crate) use pod_dir::{Claim, PodDir};
+pub(crate) use pod_dir::{Claim, PREPARED, PodDir};
 pub use reclaim::Collect;
 pub(crate) use succession::Succession;
 
+use crate::durable;
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::image::Store;
 use crate::spec::PodId;
@@ -96,7 +97,7 @@ impl DataDir {
                 DirBuilder::new().recursive(true).mode(0o700).create(&inner)?;
                 fs::set_permissions(inner, Permissions::from_mode(0o700))?;
             }
-            replace(&self.path.join("format"), format!("{FORMAT}\n").as_bytes())
+            durable::replace(&self.path.join("format"), format!("{FORMAT}\n").as_bytes())
         };
         make()
             .context(|| format!("cannot make the data directory {}", self.path.display()))
@@ -127,21 +128,6 @@ impl DataDir {
         let ids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
         Ok(ids.map(|id| self.pod(&id)).collect())
     }
-}
-
-/// Puts a file in place whole or not at all, even if the power fails. Only root can read it.
-pub(crate) fn replace(path: &Path, content: &[u8]) -> std::io::Result<()> {
-    replace_from(path.parent().unwrap_or(Path::new("/")), path, content)
-}
-
-/// As [`replace`], with what a crash may leave behind in the directory `aside`.
-pub(crate) fn replace_from(aside: &Path, path: &Path, content: &[u8]) -> std::io::Result<()> {
-    let directory = path.parent().unwrap_or(Path::new("/"));
-    let mut file = tempfile::NamedTempFile::new_in(aside)?;
-    file.write_all(content)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    fs::File::open(directory)?.sync_all()
 }
 
 /// A file name that stands for any `key`.

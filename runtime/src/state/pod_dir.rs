@@ -29,6 +29,9 @@ use crate::sys;
 
 pub(super) const RECORD: &str = "record";
 
+/// The file in which a prepared pod keeps its spec.
+pub(crate) const PREPARED: &str = "prepared";
+
 /// How long to wait for another command that is cleaning the same pod.
 const PATIENCE: Duration = Duration::from_secs(120);
 

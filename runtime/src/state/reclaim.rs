@@ -12,8 +12,8 @@ use super::pod_dir::RECORD;
 use super::{Claim, DataDir, PodDir, Succession};
 use crate::cgroup::Cgroup;
 use crate::error::{Context, ErrorKind, Result};
+use crate::network;
 use crate::record::{PodState, Time};
-use crate::sandbox::network;
 use crate::spec::{Origin, PodId};
 use crate::tree;
 

@@ -20,17 +20,14 @@ use crate::container::Inherited;
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::image::Image;
 use crate::lifecycle::{Event, Machine};
+use crate::network::Networks;
 use crate::plan::Plan;
 use crate::record::{PodRecord, PodState};
 use crate::sandbox::Sandbox;
-use crate::sandbox::network::Networks;
 use crate::settings::Settings;
 use crate::spec::{Origin, Pod};
 use crate::state::{Claim, DataDir, PodDir, Stored, Succession};
 use crate::{control, host, notify, report, timing};
-
-/// The file in which a prepared pod keeps its spec.
-pub(crate) const PREPARED: &str = "prepared";
 
 /// A pod that has passed every check. Nothing on the host has changed yet.
 pub(crate) struct Checked {

@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use group::run_all;
 pub(crate) use handover::Order;
-pub(crate) use life::{Checked, PREPARED};
+pub(crate) use life::Checked;
 
 use self::app::App;
 use self::console::Console;

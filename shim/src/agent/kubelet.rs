@@ -106,7 +106,7 @@ impl Launcher {
             command
                 .args(["--quiet", "--wait", "--collect", "--property=Delegate=yes"])
                 .arg(format!("--unit={unit}"));
-            command.args(host::own_service().map(|own| format!("--property=BindsTo={own}")));
+            command.args(notify::own_service().map(|own| format!("--property=BindsTo={own}")));
             let passed = self.variables.0.keys().filter(|key| {
                 Variables::is_wrappers(key)
                     || key.to_uppercase().ends_with("_PROXY")

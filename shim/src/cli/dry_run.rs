@@ -192,7 +192,7 @@ fn privileges(app: &Container) -> Vec<String> {
 }
 
 /// The one word that a value is serialised as.
-pub(super) fn word(value: impl Serialize) -> String {
+pub(crate) fn word(value: impl Serialize) -> String {
     match serde_json::to_value(value) {
         Ok(Value::String(word)) => word,
         _ => String::new(),

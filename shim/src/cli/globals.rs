@@ -211,7 +211,7 @@ impl Globals {
 
     /// Lets the flags stand after each subcommand of `command` too. Clap's own global arguments
     /// would do, but that they drop a list's earlier items when it goes on after a subcommand.
-    pub(super) fn allow_beneath(command: Command) -> Command {
+    pub(crate) fn allow_beneath(command: Command) -> Command {
         command.mut_subcommands(|subcommand| {
             Self::allow_beneath(subcommand).args(Self::flags().map(|flag| flag.arg().hide(true)))
         })

@@ -14,5 +14,19 @@ mod survival;
 use podrun_integration::Test;
 
 pub(crate) fn tests() -> Vec<Test> {
-    [bundle::tests, etc::tests, harness::tests, isolation::tests, limits::tests, mounts::tests, placement::tests, propagation::tests, supervisor::tests, survival::tests].iter().flat_map(|part| part()).collect()
+    [
+        bundle::tests,
+        etc::tests,
+        harness::tests,
+        isolation::tests,
+        limits::tests,
+        mounts::tests,
+        placement::tests,
+        propagation::tests,
+        supervisor::tests,
+        survival::tests,
+    ]
+    .iter()
+    .flat_map(|part| part())
+    .collect()
 }

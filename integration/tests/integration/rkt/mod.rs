@@ -9,5 +9,8 @@ mod wrappers;
 use podrun_integration::Test;
 
 pub(crate) fn tests() -> Vec<Test> {
-    [cases::tests, migrate::tests, run::tests, wrappers::tests].iter().flat_map(|part| part()).collect()
+    [cases::tests, migrate::tests, run::tests, wrappers::tests]
+        .iter()
+        .flat_map(|part| part())
+        .collect()
 }

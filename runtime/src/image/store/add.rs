@@ -19,7 +19,7 @@ use crate::image::incoming::{Blob, Incoming};
 use crate::image::layer::{self, Facts, Unpacked};
 use crate::image::manifest::{self, Descriptor, OCI_LAYER};
 use crate::image::{Image, Observer, Progress, Reference};
-use crate::{state, tree};
+use crate::{durable, tree};
 
 /// How many layers are fetched at once. Each takes two threads and about 4 MiB.
 const WORKERS: usize = 4;
@@ -94,7 +94,7 @@ impl Store {
             if self.named(reference).ok().flatten().as_ref() != Some(id) {
                 let naming = Naming { name: reference.to_string(), id: id.clone() };
                 let json = serde_json::to_vec(&naming).context(|| "cannot encode a name")?;
-                state::replace_from(&staging.path, &self.name(&naming.name), &json)
+                durable::replace_from(&staging.path, &self.name(&naming.name), &json)
                     .context(|| format!("cannot store the name {reference}"))?;
             }
         }

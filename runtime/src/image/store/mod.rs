@@ -25,6 +25,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 pub use upkeep::{Scope, StoreUsage, Summary};
@@ -33,7 +34,6 @@ use super::digest::{Digest, is_hex};
 use super::merged::Merged;
 use super::{Config, Image, Locator, Reference, layer};
 use crate::error::{Context, Error, ErrorKind, Result};
-use crate::record::Time;
 
 const LAYERS: &str = "layers";
 const IMAGES: &str = "images";
@@ -61,7 +61,7 @@ struct Record {
     stack: Vec<Digest>,
     patched: bool,
     size: u64,
-    imported: Time,
+    imported: DateTime<Utc>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -6,6 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
+use chrono::{DateTime, Utc};
+
 use super::add::flush;
 use super::{
     CONFIG, IMAGES, LAYERS, LOCKS, MANIFEST, NAMES, Naming, RECORD, Record, STAGING, Store, read,
@@ -15,7 +17,6 @@ use crate::error::{Context, Error, ErrorKind, Result};
 use crate::image::digest::Digest;
 use crate::image::layer::{self, Facts};
 use crate::image::{Config, Locator};
-use crate::record::Time;
 use crate::tree;
 
 /// What a listing shows of an image.
@@ -31,9 +32,9 @@ pub struct Summary {
     /// The bytes in its files, shared layers included.
     pub size: u64,
     /// When it was stored.
-    pub imported: Time,
+    pub imported: DateTime<Utc>,
     /// When a container last needed it.
-    pub last_used: Time,
+    pub last_used: DateTime<Utc>,
     /// What it says about running it.
     pub config: Config,
 }
@@ -243,7 +244,7 @@ impl Store {
         let path = self.image(id).join(RECORD);
         let Some(Record { config, size, imported, .. }) = read(&path)? else { return Ok(None) };
         let used = fs::metadata(&path).and_then(|record| record.modified());
-        let last_used = used.map_or(imported, Time::from);
+        let last_used = used.map_or(imported, DateTime::<Utc>::from);
         names.sort();
         let (repo_digests, tags) = names.into_iter().partition(|name| name.contains('@'));
         Ok(Some(Summary {

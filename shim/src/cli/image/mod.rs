@@ -1,18 +1,14 @@
 //! Images on the command line: the flags about registries, and the one way to get an image.
 
-mod commands;
-mod listing;
 mod progress;
 
 use std::path::PathBuf;
 
-pub(crate) use commands::{Command, Fetch};
-pub(super) use listing::short_id;
 pub(crate) use podrun_runtime::image::PullPolicy;
 use podrun_runtime::image::{Credentials, Image, Keyring, PullOptions, Registries};
 use podrun_runtime::{Error, Result};
 
-use self::progress::Reporter;
+pub(crate) use self::progress::Reporter;
 use super::globals::{Flag, Value, path};
 use super::{Installation, duration};
 

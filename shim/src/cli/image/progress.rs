@@ -14,7 +14,7 @@ use crate::cli::output::{bytes, printable};
 /// Each message to systemd buys two minutes, which outlasts any pause between retries.
 const EXTENSION: &str = "120000000";
 
-pub(super) struct Reporter {
+pub(crate) struct Reporter {
     name: String,
     /// On a terminal.
     bars: Option<MultiProgress>,
@@ -31,14 +31,14 @@ struct State {
 }
 
 impl Reporter {
-    pub(super) fn new(name: &str, is_talkative: bool) -> Self {
+    pub(crate) fn new(name: &str, is_talkative: bool) -> Self {
         // A URL's query may be a signature.
         let name = name.parse().map_or_else(|_| printable(name), |it: Locator| it.to_string());
         let bars = std::io::stderr().is_terminal().then(MultiProgress::new);
         Self { name, bars, is_talkative, state: Mutex::default() }
     }
 
-    pub(super) fn show(&self, progress: Progress<'_>) {
+    pub(crate) fn show(&self, progress: Progress<'_>) {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         let name = &self.name;
         match progress {

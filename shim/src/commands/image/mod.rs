@@ -1,5 +1,7 @@
 //! `podrun fetch` and `podrun image`.
 
+mod listing;
+
 use std::fs;
 use std::io::{BufWriter, IsTerminal};
 use std::os::unix::fs::DirBuilderExt;
@@ -10,10 +12,12 @@ use std::time::Duration;
 use podrun_runtime::image::{Image, Reference, Scope, Store};
 use podrun_runtime::{Context, Error, ErrorKind, Result, report};
 
-use super::listing::{List, short_id};
-use super::{Pull, PullPolicy, Reporter, get};
+use self::listing::List;
+pub(super) use self::listing::short_id;
+use super::for_each;
+use crate::cli::image::{Pull, PullPolicy, Reporter, get};
 use crate::cli::output::{self, Format};
-use crate::cli::{Installation, duration, for_each};
+use crate::cli::{Installation, duration};
 
 /// Pull images, and print their ids
 #[derive(Debug, clap::Args)]

@@ -2,12 +2,11 @@
 
 use std::process::ExitCode;
 
-use podrun_runtime::host::{self, Finding};
-use podrun_runtime::{Error, Result};
+use podrun_runtime::{Error, Finding, Result};
 use serde_json::json;
 
-use super::Installation;
-use super::output::{self, Format};
+use crate::cli::Installation;
+use crate::cli::output::{self, Format};
 
 /// Say what this host supports, and how to mend what it lacks
 #[derive(Debug, clap::Args)]
@@ -20,7 +19,7 @@ pub(super) struct Check {
 
 impl Check {
     pub(super) fn run(self, installation: &Installation) -> Result<ExitCode> {
-        let findings = host::survey(installation.runtime.settings());
+        let findings = installation.runtime.survey();
         let mut entries = Vec::new();
         for Finding { subject, required, outcome, .. } in &findings {
             let (verdict, detail, help) = match outcome {

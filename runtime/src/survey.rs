@@ -4,10 +4,10 @@ use std::path::Path;
 
 use oci_spec::runtime::Capability;
 
-use super::{MountTable, certificates};
-use crate::Settings;
 use crate::cgroup::Version;
 use crate::error::{Context, Error, Result};
+use crate::host::{self, MountTable, certificates};
+use crate::settings::Settings;
 use crate::state::DataDir;
 
 /// The oldest kernel that has every call that podrun makes.
@@ -25,10 +25,9 @@ pub struct Finding {
     pub outcome: Result<String>,
 }
 
-/// Looks at everything that podrun needs of this host.
-pub fn survey(settings: &Settings) -> Vec<Finding> {
+pub(crate) fn take(settings: &Settings) -> Vec<Finding> {
     let release = rustix::system::uname().release().to_string_lossy().into_owned();
-    let systemd = if super::has_systemd() { "running" } else { "not running, and not needed" };
+    let systemd = if host::has_systemd() { "running" } else { "not running, and not needed" };
     let findings = [
         ("kernel", true, kernel(&release)),
         ("privileges", true, privileges()),
@@ -54,8 +53,8 @@ fn kernel(release: &str) -> Result<String> {
 }
 
 fn privileges() -> Result<String> {
-    super::require_root()?;
-    Ok(match super::grantable_capabilities()?.contains(&Capability::SysResource) {
+    host::require_root()?;
+    Ok(match host::grantable_capabilities()?.contains(&Capability::SysResource) {
         true => "root".to_owned(),
         false => "root, without CAP_SYS_RESOURCE: OOM scores cannot be lowered".to_owned(),
     })

@@ -15,7 +15,7 @@ use rustix::termios::{self, OptionalActions, Termios};
 /// Run a command in a running app, as its user and under its confinement
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  podrun enter --app etcd 5bc080ca etcdctl endpoint health")]
-pub(in crate::cli) struct Enter {
+pub(in crate::commands) struct Enter {
     /// The app, if the pod has several
     #[arg(long)]
     app: Option<String>,

@@ -21,7 +21,7 @@ use self::plugin::Call;
 use crate::error::{Context, Error, Result};
 use crate::record::Attachment;
 use crate::spec::{Network, PodId, Port, Sandbox};
-use crate::{state, sys};
+use crate::{durable, sys};
 
 const PINS: &str = "/run/podrun/netns";
 const SAVED: &str = "networks";
@@ -162,7 +162,7 @@ impl Saved {
 
     fn write(&self, pod_dir: &Path) -> Result<()> {
         let json = serde_json::to_vec(self).context(|| "cannot encode the pod's networks")?;
-        state::replace(&pod_dir.join(SAVED), &json).context(|| "cannot save the pod's networks")
+        durable::replace(&pod_dir.join(SAVED), &json).context(|| "cannot save the pod's networks")
     }
 }
 

@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 use podrun_runtime::{Context, Error, Result, report};
 
-use super::{Globals, check, image, manuals, nearest, output, pods, usage};
+use super::{check, image, manuals, pods};
+use crate::cli::{Globals, nearest, output, usage};
 use crate::{agent, cri, kube, migrate, rkt, wrapper};
 
 /// Runs the containers that a node needs before, beneath and beside Kubernetes, with no daemon

@@ -13,7 +13,7 @@ use podrun_runtime::record::{ContainerRecord, PodRecord};
 use podrun_runtime::spec::Role;
 use podrun_runtime::{Error, ErrorKind, Result};
 
-use super::Installation;
+use crate::cli::Installation;
 use crate::text;
 
 #[derive(Debug, clap::Subcommand)]

@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 
 use super::{Selection, title, unreadable};
 use crate::cli::dry_run::word;
-use crate::cli::image::short_id;
 use crate::cli::output::{self, Format, Table, printable};
 use crate::cli::{duration, globals};
+use crate::commands::image::short_id;
 
 /// List pods
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  podrun list --format=json")]
-pub(in crate::cli) struct List {
+pub(in crate::commands) struct List {
     /// Show whole UUIDs, image ids and exact times
     #[arg(long)]
     full: bool,
@@ -32,7 +32,7 @@ pub(in crate::cli) struct List {
 /// Show a pod's state, and how each container last ended
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  podrun status --wait-ready=30s kube-system/kube-proxy")]
-pub(in crate::cli) struct Status {
+pub(in crate::commands) struct Status {
     #[command(flatten)]
     selection: Selection,
     /// First wait for the pod to end

@@ -6,12 +6,13 @@ use std::time::Duration;
 use podrun_runtime::{Collect, Result, Runtime};
 
 use super::{Selection, unreadable};
-use crate::cli::{duration, for_each, output};
+use crate::cli::{duration, output};
+use crate::commands::for_each;
 
 /// Stop pods, and wait until they have ended
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  podrun stop --uuid-file=/run/kubelet.uuid")]
-pub(in crate::cli) struct Stop {
+pub(in crate::commands) struct Stop {
     #[command(flatten)]
     selection: Selection,
     /// Kill them at once
@@ -25,7 +26,7 @@ pub(in crate::cli) struct Stop {
 /// Delete pods that are not running, with their logs
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  podrun rm 5bc080ca")]
-pub(in crate::cli) struct Remove {
+pub(in crate::commands) struct Remove {
     #[command(flatten)]
     selection: Selection,
     /// Kill those that are running first
@@ -36,7 +37,7 @@ pub(in crate::cli) struct Remove {
 /// Free what dead pods hold, and delete the old ones
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  podrun gc --grace-period=0s")]
-pub(in crate::cli) struct Gc {
+pub(in crate::commands) struct Gc {
     /// An exited pod is marked, and deleted once it has been marked for this long
     #[arg(long, value_name = "TIME", default_value = "30m", value_parser = duration::parse)]
     grace_period: Duration,

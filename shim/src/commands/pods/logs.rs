@@ -13,7 +13,7 @@ use crate::cli::output;
 /// Print what an app wrote, each stream to its own
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  podrun logs -f --app etcd kube-system/etcd")]
-pub(in crate::cli) struct Logs {
+pub(in crate::commands) struct Logs {
     /// A UUID, the start of one, or [NAMESPACE/]NAME
     pod: String,
     /// The app, if the pod has several

@@ -11,7 +11,7 @@ use crate::cli::output::{Format, Table, bytes};
 /// Show what running containers use
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  podrun stats --format=json")]
-pub(in crate::cli) struct Stats {
+pub(in crate::commands) struct Stats {
     /// A UUID, the start of one, or [NAMESPACE/]NAME [default: every running pod]
     #[arg(value_name = "POD")]
     pods: Vec<String>,
