@@ -30,6 +30,7 @@ fn all_errors_come_at_once_with_their_places(host: &Host) {
         "3 errors",
     ];
     host.podrun("play").arg(host.file("bad.yaml", text)).fails(254, &phrases);
+    host.podrun("play -").input("kind:\u{a0}Pod\n").fails(254, &["no-break space"]);
     assert_eq!(host.names("/var/lib"), [""; 0]);
 }
 

@@ -61,10 +61,15 @@ impl Findings {
                 Severity::Error => Level::ERROR,
                 Severity::Warning => Level::WARNING,
             };
+            // Pasted from a web page, it looks like a space and is none to YAML.
+            let help = match source.contains('\u{a0}') {
+                true => Some("this line has a no-break space (U+00A0): type a plain one"),
+                false => problem.help.as_deref(),
+            };
             let group = level
                 .primary_title(&problem.message)
                 .element(snippet.annotation(AnnotationKind::Primary.span(caret)))
-                .elements(problem.help.as_ref().map(|help| Level::HELP.message(help)));
+                .elements(help.map(|help| Level::HELP.message(help)));
             Renderer::plain().render(&[group])
         };
         let mut shown: Vec<String> = self.problems.iter().take(MAX_SHOWN).map(render).collect();
