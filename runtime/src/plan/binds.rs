@@ -115,13 +115,12 @@ impl Bind {
     }
 }
 
+/// The mount points that an image lacks, and what to make at each.
+type Lacking = Vec<(PathBuf, Point)>;
+
 /// Orders `binds` so that parents go first, judged by where the image's links lead. Of two for one
 /// place the first stays.
-/// Also returns the places that the image lacks.
-pub(super) fn arrange(
-    binds: Vec<Bind>,
-    image: &Image,
-) -> Result<(Vec<Bind>, Vec<(PathBuf, Point)>)> {
+pub(super) fn arrange(binds: Vec<Bind>, image: &Image) -> Result<(Vec<Bind>, Lacking)> {
     let targets: HashSet<PathBuf> = binds.iter().map(|bind| bind.target.clone()).collect();
     let mut placed: BTreeMap<PathBuf, Bind> = BTreeMap::new();
     let mut kinds: HashMap<PathBuf, FileType> = HashMap::new();
