@@ -1,5 +1,7 @@
 //! Any archive either is refused, or unpacks within its layer and packs again to the same bytes.
 
+use std::path::PathBuf;
+
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -20,39 +22,57 @@ fn any_node() -> impl Strategy<Value = Node> {
         path().prop_map(Kind::Symlink),
         path().prop_map(Kind::HardLink),
     ];
-    let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
     let plain = vec(select(vec!["a", "b", "c"]), 1..4).prop_map(|names| names.join("/").into());
-    (prop_oneof![4 => plain, 1 => path()], kind).prop_map(move |(path, kind)| Node {
-        path,
-        kind,
-        attributes: Attributes { uid, gid, ..Attributes::default() },
-    })
+    (prop_oneof![4 => plain, 1 => path()], kind).prop_map(|(path, kind)| node(path, kind))
+}
+
+fn node(path: PathBuf, kind: Kind) -> Node {
+    let (uid, gid) = (rustix::process::getuid().as_raw(), rustix::process::getgid().as_raw());
+    Node { path, kind, attributes: Attributes { uid, gid, ..Attributes::default() } }
+}
+
+/// `damage` replaces bytes of the archive. Returns whether the layer was accepted.
+fn round_trip(nodes: &[Node], damage: &[(usize, u8)]) -> bool {
+    let mut archive = Vec::new();
+    let mut builder = Builder::new(&mut archive);
+    for (number, node) in nodes.iter().enumerate() {
+        builder.begin(node).unwrap();
+        if let Kind::File(size) = node.kind {
+            builder.stream.extend(vec![number as u8; size as usize]);
+        }
+    }
+    builder.finish().unwrap();
+    for (at, byte) in damage {
+        archive.get_mut(*at).into_iter().for_each(|old| *old = *byte);
+    }
+    let top = tempfile::tempdir().unwrap();
+    let (layer, outside) = (top.path().join("layer"), top.path().join("outside"));
+    std::fs::create_dir(&outside).unwrap();
+    let unpacked = unpack(Hashing::new(&archive[..], None), &layer);
+    if let Ok(facts) = &unpacked {
+        facts.write(&layer).unwrap();
+        let mut again = Vec::new();
+        assert_eq!(repack(&layer, &mut again).and_then(|()| verify(&layer)), Ok(()));
+        assert!(again == archive);
+    }
+    assert_eq!([top.path(), &outside].map(|it| it.read_dir().unwrap().count()), [2, 0]);
+    unpacked.is_ok()
+}
+
+#[test]
+fn a_directory_that_a_link_passes_through_verifies() {
+    let link = node("b".into(), Kind::Symlink("c/../d".into()));
+    assert!(round_trip(&[link, node("b/a".into(), Kind::File(0))], &[]));
 }
 
 proptest! {
     #![proptest_config(crate::fuzzing::config())]
 
     #[test]
-    fn fuzz_layers(nodes in vec(any_node(), 0..8), damage in vec((0..4096_usize, any::<u8>()), 0..2)) {
-        let mut archive = Vec::new();
-        let mut builder = Builder::new(&mut archive);
-        for (number, node) in nodes.iter().enumerate() {
-            builder.begin(node).unwrap();
-            builder.stream.extend(vec![number as u8; if let Kind::File(size) = node.kind { size as usize } else { 0 }]);
-        }
-        builder.finish().unwrap();
-        for (at, byte) in damage {
-            archive.get_mut(at).into_iter().for_each(|old| *old = byte);
-        }
-        let top = tempfile::tempdir().unwrap();
-        let (layer, outside) = (top.path().join("layer"), top.path().join("outside"));
-        std::fs::create_dir(&outside).unwrap();
-        if let Ok(facts) = unpack(Hashing::new(&archive[..], None), &layer) {
-            facts.write(&layer).unwrap();
-            let mut again = Vec::new();
-            prop_assert_eq!(repack(&layer, &mut again).and_then(|()| verify(&layer)), Ok(()));
-            prop_assert!(again == archive);
-        }
-        prop_assert_eq!([top.path(), &outside].map(|it| it.read_dir().unwrap().count()), [2, 0]);
+    fn fuzz_layers(
+        nodes in vec(any_node(), 0..8),
+        damage in vec((0..4096_usize, any::<u8>()), 0..2),
+    ) {
+        round_trip(&nodes, &damage);
     }
 }

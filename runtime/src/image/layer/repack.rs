@@ -22,7 +22,9 @@ pub(in crate::image) fn repack(layer: &Path, to: impl Write) -> Result<()> {
 /// Fails if a file of `layer` has been changed, added or removed.
 pub(in crate::image) fn verify(layer: &Path) -> Result<()> {
     let root = layer.join(ROOT);
-    let mut expected = HashSet::new();
+    // A link such as `a/../b` has a directory made on the way that no entry is beneath.
+    let implicit = Facts::read(layer)?.tree.implicit;
+    let mut expected: HashSet<PathBuf> = implicit.iter().map(|it| Path::new(it).into()).collect();
     replay(layer, io::sink(), |node, place| {
         let inside = place.strip_prefix(&root).into_iter().flat_map(Path::ancestors);
         expected.extend(inside.map(Path::to_owned));
