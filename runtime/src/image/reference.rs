@@ -120,8 +120,10 @@ impl fmt::Display for Reference {
     }
 }
 
+/// Docker also takes any word with a capital for a host. Names are stored in lower case, where such
+/// a host would turn into a user of Docker Hub.
 fn looks_like_host(word: &str) -> bool {
-    word.contains(['.', ':']) || word == "localhost" || word.contains(char::is_uppercase)
+    word.contains(['.', ':']) || word.eq_ignore_ascii_case("localhost")
 }
 
 /// Checks `HOST[:PORT]`, and gives the one spelling of it that references use.
@@ -187,6 +189,7 @@ mod tests {
         for text in [
             "",
             "A",
+            "A/b",
             "a:",
             "a//b",
             "a/../b",
@@ -213,8 +216,10 @@ mod tests {
     }
 
     proptest::proptest! {
+        #![proptest_config(crate::fuzzing::config())]
+
         #[test]
-        fn what_is_printed_parses_as_itself(text in "[a-cA0-9./:_\\[\\]é-]{1,12}") {
+        fn fuzz_references(text in "[a-cA0-9./:_\\[\\]é-]{1,12}") {
             if let Ok(reference) = text.parse::<Reference>() {
                 assert_eq!(reference.to_string().parse::<Reference>().unwrap(), reference);
             }
