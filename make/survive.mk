@@ -1,8 +1,7 @@
 # The long forms of what `make test` does briefly, and the check of the dependencies.
 
 FUZZ_SECONDS ?= 600
-FUZZ_TARGETS := fuzz_flags_and_volumes fuzz_units no_text_panics what_is_printed_parses fuzz_layers \
-	noise_never_panics
+FUZZ_TARGETS := flags_and_volumes units quantities references layers frames
 
 .PHONY: crashes power-cut fuzz deny
 
@@ -12,14 +11,10 @@ crashes: ## Kill supervisors, launchers, gc and podrun-cri at 1,000 points each
 power-cut: programs guest-image ## Cut the guest's power during a pull and a run
 	$(SUDO) integration/hosts/power-cut $(DEBUG)
 
-fuzz: needs-build ## Run each parser on random input for FUZZ_SECONDS; a failure names its seed
-	for target in $(FUZZ_TARGETS); do \
-		end=$$((SECONDS + $(FUZZ_SECONDS))) seed=0; \
-		while ((SECONDS < end)); do \
-			seed=$$((seed + 1)); PROPTEST_RNG_SEED=$$((seed + 1)) PROPTEST_CASES=20000 $(CARGO) test -q --workspace --lib $$target >/dev/null || \
-				{ echo "$$target fails with PROPTEST_RNG_SEED=$$((seed + 1))"; exit 1; }; \
-		done; \
-	done
+fuzz: $(FUZZ_TARGETS:%=fuzz-%) ## Run each parser on random input for FUZZ_SECONDS; -j runs several at once
+
+fuzz-%: needs-build
+	make/fuzz fuzz_$* $(FUZZ_SECONDS)
 
 deny: ## Check licences and duplicate crates; needs cargo-deny
 	$(CARGO) deny check licenses bans

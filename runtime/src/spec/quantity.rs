@@ -96,8 +96,10 @@ mod tests {
     }
 
     proptest::proptest! {
+        #![proptest_config(crate::fuzzing::config())]
+
         #[test]
-        fn no_text_panics(text in "[-+]?[0-9.]{0,45}([eE]-?[0-9]{1,11}|[a-zA-Z]i?)?") {
+        fn fuzz_quantities(text in "[-+]?[0-9.]{0,45}([eE]-?[0-9]{1,11}|[a-zA-Z]i?)?") {
             if let Ok(quantity) = text.parse::<Quantity>() {
                 assert!(quantity.whole() <= 1 << 63);
             }

@@ -56,6 +56,8 @@ mod tests {
     }
 
     proptest::proptest! {
+        #![proptest_config(crate::fuzzing::config())]
+
         #[test]
         fn no_text_panics(text in "([0-9.]{0,25}(h|ms|µs|é)?){0,4}") {
             let _ = parse(&text);

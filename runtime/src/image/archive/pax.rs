@@ -98,6 +98,8 @@ mod tests {
     }
 
     proptest::proptest! {
+        #![proptest_config(crate::fuzzing::config())]
+
         #[test]
         fn any_value_comes_back(value in proptest::collection::vec(0..=b'\n', 0..120)) {
             let (mut text, mut records) = (Vec::new(), Records::default());

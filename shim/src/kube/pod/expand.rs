@@ -74,6 +74,8 @@ mod tests {
     }
 
     proptest::proptest! {
+        #![proptest_config(crate::fuzzing::config())]
+
         #[test]
         fn doubling_every_dollar_keeps_any_text(text in "[$()Aé]{0,20}") {
             assert_eq!(expand(&text.replace('$', "$$"), lookup), Some(text));

@@ -210,7 +210,7 @@ mod tests {
         }
 
         #[test]
-        fn noise_never_panics(noise in vec(prop_oneof![Just(0), Just(3), Just(0x80), any::<u8>()], 0..64)) {
+        fn fuzz_frames(noise in vec(prop_oneof![Just(0), Just(3), Just(0x80), any::<u8>()], 0..64)) {
             let mut buffer = BytesMut::from(noise.as_slice());
             while let Ok(Some(_)) = Frame::decode(&mut buffer) {
                 prop_assert!(buffer.len() + HEAD <= noise.len());

@@ -133,4 +133,19 @@ mod tests {
         assert!(Reader::new().read(b"not zlib").is_err());
         assert!(Reader::new().read(b"").is_err());
     }
+
+    proptest::proptest! {
+        #![proptest_config(crate::fuzzing::config())]
+
+        #[test]
+        fn fuzz_frames_headers(plain in "(\0\0\0[\0-\x04]|[aA\x7f]{0,3}){0,8}") {
+            let mut block = Vec::with_capacity(256);
+            let mut zlib = Writer::new().unwrap().0;
+            zlib.compress_vec(plain.as_bytes(), &mut block, FlushCompress::Sync).unwrap();
+            if let Ok(headers) = Reader::new().read(&block) {
+                let again = Writer::new().unwrap().write(&headers).unwrap();
+                assert_eq!(Reader::new().read(&again).unwrap(), headers);
+            }
+        }
+    }
 }
