@@ -37,6 +37,7 @@ const ROWS: &[Row] = &[
     ("enter", supervisor::enter),
     ("logs", supervisor::logs),
     ("supervisor-memory", supervisor::memory),
+    ("supervisor-size", supervisor::size),
     ("play", play::up),
     ("import-speed", import::speed),
     ("import-memory", import::memory),

@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::time::{Duration, Instant};
 
-use podrun_integration::{Host, IMAGE, Running, wait_until};
+use podrun_integration::{Host, IMAGE, Running, paths, wait_until};
 use rustix::fs::{CWD, Mode};
 
 use crate::figure::Figure;
@@ -99,6 +99,11 @@ pub(crate) fn memory(host: &Host) -> Vec<Figure> {
     idle();
     let woken = vec![(switches(&pods) - before) as f64];
     vec![alone, each, Figure::new("20 idle supervisors, in 3 s", "wake-ups", woken).at_most(0.0)]
+}
+
+pub(crate) fn size(_: &Host) -> Vec<Figure> {
+    let bytes = fs::metadata(paths::programs().join("podrun")).unwrap().len();
+    vec![Figure::new("podrun's file", "MiB", vec![bytes as f64 / 1024.0 / 1024.0]).at_most(16.0)]
 }
 
 /// The number after `label`, at the start of a line of one of a process's files.
