@@ -7,8 +7,11 @@ CRITEST_IMAGES := $(CURDIR)/target/critest-registry
 $(CRITEST_IMAGES): | programs needs-test
 	$(ISOLATE) sh -c 'integration/critest/images /var/tmp/registry && cp -r /var/tmp/registry $@'
 
+# It runs from a copy, since the throwaway host has its own /tmp and sudo its own PATH.
 critest: programs $(CRITEST_IMAGES) ## Run critest on a throwaway host; ARGS are its flags
-	$(ISOLATE) integration/critest/run $(DEBUG) $(CRITEST_IMAGES) $(ARGS)
+	install -D -t target/critest "$$(command -v critest || echo critest)"
+	$(ISOLATE) env PATH="$(CURDIR)/target/critest:$$PATH:/usr/sbin" \
+		integration/critest/run $(DEBUG) $(CRITEST_IMAGES) $(ARGS)
 
 critest-guest: build guest-image $(CRITEST_IMAGES) ## Run critest under systemd, cgroup v2 and AppArmor
 	mkdir -p target/critest-guest
