@@ -12,7 +12,7 @@ use crate::race::{Race, milliseconds, time};
 use crate::start::Work;
 
 /// How much of a container's output podrun keeps in one file.
-const LOG_FILE_SIZE: &str = "10mb";
+const LOG_FILE_SIZE: &str = "4mb";
 
 pub(crate) fn enter(host: &Host) -> Vec<Figure> {
     let work = Work::new(host, "", 4, "/probe ready");
