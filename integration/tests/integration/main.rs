@@ -1,6 +1,7 @@
 //! Every black-box test, in one program, since linking is slow. `docs/testing.md` is the guide.
 
 mod agent;
+mod claims;
 mod cli;
 mod compat;
 mod core;
@@ -35,6 +36,7 @@ fn main() -> std::process::ExitCode {
         cri::tests,
         compat::tests,
         soak::tests,
+        claims::tests,
         source::tests,
     ];
     podrun_integration::suite::main(|| areas.iter().flat_map(|area| area()).collect())
