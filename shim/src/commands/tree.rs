@@ -16,7 +16,7 @@ use crate::{agent, cri, kube, migrate, rkt, wrapper};
     name = "podrun",
     version,
     after_help = "Examples:
-  podrun run --net=host busybox -- echo hello
+  podrun run --net=host busybox --exec=echo -- hello
   podrun play kube-proxy.yaml
   podrun list"
 )]

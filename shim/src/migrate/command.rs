@@ -36,7 +36,7 @@ impl Migrate {
             .is_some_and(|it| ["pod", "network", "image", "build"].map(OsStr::new).contains(&it))
         {
             return Err(Error::invalid(format!(
-                "{} is a kind of Quadlet that has no equal",
+                "{} is a kind of Quadlet file that podrun cannot convert",
                 path.display()
             ))
             .with_help(
