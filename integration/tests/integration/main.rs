@@ -9,6 +9,7 @@ mod cri;
 mod diagnostics;
 mod image;
 mod kube;
+mod manual;
 mod network;
 mod policy;
 mod rkt;
@@ -37,6 +38,7 @@ fn main() -> std::process::ExitCode {
         compat::tests,
         soak::tests,
         claims::tests,
+        manual::tests,
         source::tests,
     ];
     podrun_integration::suite::main(|| areas.iter().flat_map(|area| area()).collect())
