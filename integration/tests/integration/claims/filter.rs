@@ -14,7 +14,8 @@ pub(super) fn tests() -> Vec<Test> {
         a_call_of_the_x32_abi_kills_its_caller,
         a_manifest_gets_the_filter_unasked_and_a_cri_request_does_not,
         the_filter_can_be_turned_off_for_socketcall,
-        only_a_cri_container_gets_the_default_apparmor_profile,
+        only_a_cri_container_gets_the_default_apparmor_profile.systemd(),
+        without_its_profile_the_server_warns_and_goes_on,
     ]
 }
 
@@ -86,11 +87,16 @@ fn the_filter_can_be_turned_off_for_socketcall(host: &Host) {
     assert_eq!(host.probe("--insecure-options=seccomp", &steps).ok(), "EFAULT\n");
 }
 
-fn only_a_cri_container_gets_the_default_apparmor_profile(host: &Host) {
+fn require_apparmor() {
     let enabled = std::fs::read("/sys/module/apparmor/parameters/enabled").unwrap_or_default();
     if !enabled.starts_with(b"Y") {
         skip("this kernel has no AppArmor; the guest of `make test-guest` has");
     }
+}
+
+/// It loads a profile into the kernel, which a throwaway host would share with the real one.
+fn only_a_cri_container_gets_the_default_apparmor_profile(host: &Host) {
+    require_apparmor();
     host.require("apparmor_parser");
     let label = "cat /proc/self/attr/current";
     assert_eq!(host.probe("", label).ok(), "unconfined\n");
@@ -107,9 +113,22 @@ fn only_a_cri_container_gets_the_default_apparmor_profile(host: &Host) {
         "{label} try mount /m try socket {} try open-rw /proc/sys/kernel/domainname",
         libc::AF_ALG
     );
+    // The sandbox logs in /scratch, which on the real host is not this test's own directory.
+    host.symlink("logs", "/scratch/logs");
+    host.sh("rm -f logs/confined.log");
     let cri = Cri::start(host, "");
     let pod = cri.sandbox("p").unwrap();
-    let answers = output(host, &cri, &pod, container_with("c", &steps, context)).unwrap();
+    let answers = output(host, &cri, &pod, container_with("confined", &steps, context)).unwrap();
     assert_eq!(flat(answers), "podrun-default (enforce) EACCES EACCES EACCES");
+    cri.finish();
+}
+
+/// A throwaway host has no securityfs, through which a profile would be loaded.
+fn without_its_profile_the_server_warns_and_goes_on(host: &Host) {
+    require_apparmor();
+    let cri = Cri::start(host, "");
+    cri.server.expect_stderr("containers get no profile by default");
+    let config = container("c", "cat /proc/self/attr/current");
+    assert_eq!(output(host, &cri, &cri.sandbox("p").unwrap(), config).unwrap(), "unconfined");
     cri.finish();
 }

@@ -104,10 +104,15 @@ fn an_export_follows_no_link_that_is_swapped_in(host: &Host) {
     let volume = "--volume db,kind=named --mount volume=db,target=/v";
     let steps = format!("write /v/f fine symlink /v/link {MARKER} swap /v/f /v/link 1 ready");
     let (pod, _) = start(host, volume, &steps);
+    let mut exports = 0;
     for _ in 0..30 {
-        host.podrun("volume export --overwrite db /scratch/db.tar").ok();
-        assert_unseen(&String::from_utf8_lossy(&std::fs::read(host.path("db.tar")).unwrap()));
+        // A swap at the wrong moment may fail an export, but must never put the marker in one.
+        if host.podrun("volume export --overwrite db /scratch/db.tar").run().status == 0 {
+            assert_unseen(&host.read("db.tar"));
+            exports += 1;
+        }
     }
+    assert!(exports > 0);
     pod.stop().ok();
     marker.assert_untouched();
 }
