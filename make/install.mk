@@ -3,6 +3,11 @@
 PREFIX ?= /usr/local
 PROGRAMS := podrun kubelet-wrapper podrun-cri
 ROOT = $(DESTDIR)$(PREFIX)
+NATIVE := $(shell uname -m)
+ARCHITECTURES ?= $(sort $(NATIVE) aarch64)
+CROSS := $(filter-out $(NATIVE),$(ARCHITECTURES))
+# make/pack sets this to what can run another architecture's podrun.
+EMULATOR :=
 
 .PHONY: install dist deb release test-packages
 
@@ -15,7 +20,7 @@ install: $(if $(wildcard $(RELEASE)/podrun),,build) ## Install what `make build`
 	umask 022; for unit in packaging/podrun-*; do \
 		sed 's|/usr/bin/podrun|$(PREFIX)/bin/podrun|' $$unit >'$(ROOT)'/lib/systemd/system/$${unit#*/}; \
 	done
-	umask 022; $(RELEASE)/podrun write-manuals '$(ROOT)/share'
+	umask 022; $(EMULATOR) $(RELEASE)/podrun write-manuals '$(ROOT)/share'
 	install -D -m 644 -t '$(ROOT)/share/doc/podrun' README.md LICENSE
 	install -D -m 644 -t '$(ROOT)/share/doc/podrun/docs' docs/*
 	cp -R examples '$(ROOT)/share/doc/podrun/'
@@ -27,12 +32,19 @@ dist: build ## Put static programs in dist/
 deb: build ## Make target/debian/podrun_VERSION_ARCH.deb
 	make/pack $(RELEASE) target/debian deb
 
-release: needs-build needs-release ## Put an archive, a .deb, an .rpm and a system extension in dist/
+# A cross-build comes first, so that what it lacks is told at once.
+release: needs-build needs-release $(if $(CROSS),needs-cross) ## Put the packages in dist/; takes ARCHITECTURES
+	rm -f dist/podrun[-_][0-9]* dist/SHA256SUMS
+	for architecture in $(CROSS); do \
+		programs=$$(make/release-programs $$architecture); \
+		make/pack "$$programs" dist tar; \
+	done
+ifneq ($(filter $(NATIVE),$(ARCHITECTURES)),)
 	programs=$$(make/release-programs); \
-		rm -f dist/podrun[-_][0-9]*; \
 		make/pack "$$programs" dist tar deb rpm sysext
-	make/licences >dist/LICENCES.txt
+endif
+	make/licences $(ARCHITECTURES) >dist/LICENCES.txt
 	cd dist && LC_ALL=C && sha256sum LICENCES.txt podrun[-_][0-9]* >SHA256SUMS
 
-test-packages: release guest-image ## Install each package in the guest, and run a kubelet's unit and the tutorial
+test-packages: release guest-image guest-image-next $(if $(CROSS),guest-image-arm64) ## Install each package in a guest, and run a kubelet's unit
 	$(SUDO) integration/hosts/packages dist
