@@ -11,8 +11,12 @@ DEBUG := $(CURDIR)/target/debug
 RELEASE := $(CURDIR)/target/release
 ISOLATE := $(SUDO) $(DEBUG)/examples/isolate
 AS_ROOT := $(if $(SUDO),--config 'target."cfg(unix)".runner="$(SUDO)"')
+GUESTS ?= stable next
+# The wrapper, a kubelet's unit, host paths, and whatever depends on the numbers of system calls.
+ARM64_TESTS := rkt::wrappers an_old_kubelet_unit kube::volumes host_path_type security::filter \
+	capabilities_and_filters a_seccomp_profile core::isolation an_index_yields a_container_runs_and
 
-.PHONY: build programs demo cosign test test-guest guest-image bench lint help
+.PHONY: build programs demo cosign test test-guest test-arm64 guest-image bench lint help
 
 build: needs-build ## Build the programs, into target/release
 	$(CARGO) build --release --workspace --bins
@@ -31,11 +35,20 @@ cosign:
 test: programs needs-test cosign ## Run the unit and integration tests; T=WORD picks by name
 	PODRUN_TEST_PROGRAMS=$(DEBUG) $(CARGO) test --workspace --no-fail-fast $(AS_ROOT) -- $(T)
 
-test-guest: programs guest-image ## Run the integration tests under systemd and cgroup v2, emulated
-	SUDO='$(SUDO)' integration/hosts/test-guest $(T)
+test-guest: needs-build $(GUESTS:%=guest-image-%) ## Run the integration tests under systemd and cgroup v2, emulated; takes GUESTS
+	SUDO='$(SUDO)' GUESTS='$(GUESTS)' integration/hosts/test-guest $(T)
+
+test-arm64: ## Cross-build, and run the wrapper's, volume and seccomp tests in an arm64 guest
+	$(MAKE) test-guest GUESTS=arm64 PASSES=delegated ONLY='$(or $(ONLY),$(ARM64_TESTS))'
 
 guest-image: needs-guest
 	$(SUDO) integration/hosts/guest build $$(make/packages list guest-image)
+
+guest-image-stable: guest-image ;
+guest-image-arm64: needs-guest-arm64 needs-cross
+
+guest-image-next guest-image-arm64: guest-image-%: needs-guest
+	$(SUDO) integration/hosts/guest -k $* build $$(make/packages list guest-image; make/packages list $@)
 
 bench: needs-build needs-bench ## Measure podrun beside its peers; ROWS=WORDS picks by name
 	make/peers

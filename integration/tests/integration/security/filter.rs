@@ -1,5 +1,7 @@
 //! The default seccomp filter, and its cache.
 
+use nix::libc::EPERM;
+use podrun_integration::oci::{Image, Layer};
 use podrun_integration::{Cmd, Host, Test, paths, skip, tests};
 
 use crate::support::flat;
@@ -8,6 +10,7 @@ pub(super) fn tests() -> Vec<Test> {
     tests![
         crypto_and_hypervisor_sockets_are_refused_however_the_family_is_spelled,
         a_32_bit_call_cannot_make_those_sockets,
+        a_32_bit_arm_program_cannot_make_those_sockets,
         a_damaged_cache_is_made_again,
     ]
 }
@@ -42,6 +45,50 @@ fn a_32_bit_call_cannot_make_those_sockets(host: &Host) {
     // The kernel's own answer to a socket of no type shows that an ordinary family gets through.
     let ordinary = host.probe("", format!("try call-32 {socket} {AF_UNIX}")).ok();
     assert_eq!(ordinary, "ESOCKTNOSUPPORT\n");
+}
+
+fn a_32_bit_arm_program_cannot_make_those_sockets(host: &Host) {
+    if !cfg!(target_arch = "aarch64") {
+        skip("this is no arm64 machine");
+    }
+    let bare = host.file("bare", arm_socket_program(AF_UNIX));
+    let status = host.sh(format!("chmod +x {bare}; {bare} 2>/dev/null && echo 0 || echo $?"));
+    if status.trim() != "0" {
+        skip("this machine runs no 32-bit Arm code");
+    }
+    for (family, errno) in [(AF_UNIX, 0), (AF_ALG, EPERM), (AF_VSOCK, EPERM)] {
+        let layer = Layer::new().file("socket", arm_socket_program(family)).mode(0o755);
+        let name = format!("family-{family}");
+        host.import(&Image::new().layer(layer).entrypoint(&["/socket"]), &name);
+        host.podrun(format!("run --rm --net=none {name}")).fails(errno, &[]);
+    }
+}
+
+/// A 32-bit Arm program that makes a socket of `family`, and exits with the call's errno or 0.
+/// The probe cannot do it, since on arm64 a 64-bit process has no way to make a 32-bit call.
+fn arm_socket_program(family: u64) -> Vec<u8> {
+    let code = [
+        0xe3a0_0000 | family as u32, // mov r0, #family
+        0xe3a0_1005,                 // mov r1, #SOCK_SEQPACKET
+        0xe3a0_2000,                 // mov r2, #0
+        0xe300_7119,                 // movw r7, #281 (socket)
+        0xef00_0000,                 // svc 0
+        0xe270_0000,                 // rsbs r0, r0, #0
+        0x43a0_0000,                 // movmi r0, #0
+        0xe3a0_7001,                 // mov r7, #1 (exit)
+        0xef00_0000,                 // svc 0
+    ];
+    let (base, header_size, segment_size) = (0x1_0000, 52, 32);
+    let start = header_size + segment_size;
+    let size = start + 4 * code.len() as u32;
+    let (executable, arm, eabi_5) = (2, 40, 0x0500_0000);
+    let identity = [u32::from_le_bytes(*b"\x7fELF"), 0x01_01_01, 0, 0];
+    let header = [executable | arm << 16, 1, base + start, header_size, 0, eabi_5];
+    let table_sizes = [header_size | segment_size << 16, 1, 0];
+    let (load, read_and_execute) = (1, 5);
+    let segment = [load, 0, base, base, size, size, read_and_execute, 0x1_0000];
+    let words = [&identity[..], &header, &table_sizes, &segment, &code].concat();
+    words.into_iter().flat_map(u32::to_le_bytes).collect()
 }
 
 fn a_damaged_cache_is_made_again(host: &Host) {
