@@ -8,7 +8,7 @@ use rustix::fs::{Mode, OFlags};
 use super::files;
 use crate::diagnostics::{Context, Result};
 use crate::host::{CGROUP_ROOT, Controller};
-use crate::spec::{Name, PodId};
+use crate::spec::PodId;
 use crate::state::{CgroupPaths, LegacyPath, Stored};
 
 const POD_PREFIX: &str = "podrun-";
@@ -58,28 +58,24 @@ impl Cgroup {
         name.strip_prefix(POD_PREFIX)?.parse().ok()
     }
 
-    /// The group of one of this pod's containers.
-    pub(crate) fn container(&self, name: &Name, id: Option<&Name>) -> Self {
-        if let Some(id) = id {
-            return self.child(id.as_str());
-        }
-        // The prefix keeps a name such as `tasks` clear of the kernel's files.
-        self.child(&format!("app-{name}"))
+    pub(super) fn child(&self, name: &str) -> Self {
+        self.with_paths(|path| path.push(name))
     }
 
-    pub(crate) fn child(&self, name: &str) -> Self {
-        let mut paths = self.paths.clone();
+    /// The group that `change` leads to from this one, in each hierarchy.
+    pub(super) fn with_paths(&self, change: impl Fn(&mut PathBuf)) -> Self {
+        let mut paths = CgroupPaths { only_container: None, ..self.paths.clone() };
         if let Some(path) = &mut paths.unified {
-            path.push(name);
+            change(path);
         }
         for LegacyPath { path, .. } in paths.legacy.iter_mut().chain(&mut paths.blkio) {
-            path.push(name);
+            change(path);
         }
         Self { paths }
     }
 
     /// Makes the directories.
-    pub(crate) fn create(&self) -> Result<()> {
+    pub(super) fn create(&self) -> Result<()> {
         for path in self.directories() {
             files::make(path)?;
         }

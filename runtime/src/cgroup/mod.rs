@@ -1,13 +1,14 @@
 //! Control groups, on v1, hybrid and v2 hosts.
 //!
-//! A pod has a group `podrun-UUID`, and each container a group in that: `app-NAME`, or its id if it
-//! has one. podrun makes the directories itself, and cgroups-rs writes and reads their files: its
-//! own way of making a group would enable controllers in every ancestor.
+//! A pod has a group `podrun-UUID`. `placement` finds its parent, and `layout` says what is in it.
+//! podrun makes the directories itself, and cgroups-rs writes and reads their files: its own way of
+//! making a group would enable controllers in every ancestor.
 
 mod devices;
 mod disk_io;
 mod files;
 mod group;
+mod layout;
 mod limits;
 mod membership;
 mod metrics;

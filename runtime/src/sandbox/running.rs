@@ -44,7 +44,7 @@ pub(crate) struct Sandbox {
 }
 
 impl Sandbox {
-    /// Makes the namespaces and the volumes. `cgroup` exists already.
+    /// Makes the namespaces and the volumes.
     pub(crate) fn create(
         plan: SandboxPlan,
         dir: PodDir,
@@ -125,8 +125,8 @@ impl Sandbox {
         if self.init.as_ref().is_some_and(|init| !init.process.ends_within(Duration::ZERO)) {
             return Ok(());
         }
-        let cgroup = self.cgroup.child("init");
-        cgroup.create()?;
+        let cgroup = self.cgroup.init();
+        self.cgroup.create_member(&cgroup)?;
         let init = Init::start(&cgroup, &self.namespaces);
         self.init = Some(init.context(|| "cannot start the pod's init")?);
         Ok(())

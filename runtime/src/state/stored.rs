@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::record::PodRecord;
 use crate::host::Controller;
+use crate::spec::Name;
 
 /// A pod's record, with what only podrun needs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +26,9 @@ pub(crate) struct CgroupPaths {
     /// One more of those. It is apart, since the first release cannot read its controller's name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) blkio: Option<LegacyPath>,
+    /// The container that runs directly in this group, which is its pod's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) only_container: Option<Name>,
 }
 
 /// A directory in a v1 hierarchy.

@@ -165,13 +165,15 @@ impl Held {
     ) -> Result<u8> {
         let placement = find_placement(surroundings.data, &plan.pod, parent.is_some())?;
         let placement = self.placement.insert(placement);
-        let cgroup = placement.group(&plan.pod.id);
+        let cgroup = placement.group(&plan.pod.id).laid_out_for(&plan.pod);
         // It is recorded before it is made, so that it is found after any crash.
         self.recorder.set_cgroup(cgroup.paths().clone());
         self.recorder.write()?;
         timing::phase("record");
-        placement.create(&cgroup)?;
-        cgroup.limit(&plan.sandbox.resources)?;
+        if !cgroup.is_its_containers() {
+            placement.create(&cgroup)?;
+            cgroup.limit(&plan.sandbox.resources)?;
+        }
         timing::phase("pod cgroup");
 
         let sandbox =

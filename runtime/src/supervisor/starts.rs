@@ -64,7 +64,7 @@ impl Supervisor<'_> {
 
         let app = &self.apps[index];
         let resources = app.plan.resources();
-        app.cgroup.create()?;
+        self.sandbox.cgroup.create_member(&app.cgroup)?;
         app.cgroup.limit(resources)?;
         app.cgroup.restrict_devices(resources.devices().as_deref().unwrap_or_default())?;
         timing::phase("container cgroup");

@@ -1,6 +1,7 @@
 //! Containers, their mounts and their supervisor.
 
 mod bundle;
+mod cgroup_layout;
 mod etc;
 mod harness;
 mod isolation;
@@ -21,6 +22,7 @@ use podrun_integration::Test;
 pub(crate) fn tests() -> Vec<Test> {
     [
         bundle::tests,
+        cgroup_layout::tests,
         etc::tests,
         harness::tests,
         isolation::tests,

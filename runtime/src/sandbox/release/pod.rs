@@ -16,6 +16,7 @@ use crate::state::{Claim, PLAN, PodDir, Stored};
 pub(crate) fn release(claim: &Claim, cgroup: Option<&Cgroup>, deadline: &Deadline) -> Result<()> {
     if let Some(cgroup) = cgroup {
         cgroup.destroy_within(deadline)?;
+        cgroup.annex().destroy_within(deadline)?;
     }
     // The next pod with a Service writes the rules afresh, so a failure here must not keep the rest.
     services::withdraw(claim.dir.id(), deadline).unwrap_or_else(report::warning);
