@@ -195,6 +195,10 @@ impl Supervisor<'_> {
 
     /// Begins to flush the record. Returns false if the last flush is still under way.
     pub(super) fn flush_record(&mut self) -> bool {
+        // A pod that is removed at its end has only its addresses to give back after a power cut.
+        if self.surroundings.request.remove && self.sandbox.plan.network.is_none() {
+            return true;
+        }
         if self.jobs.iter().any(|job| matches!(job.purpose, Purpose::FlushRecord)) {
             return false;
         }
