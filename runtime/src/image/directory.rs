@@ -1,9 +1,11 @@
 //! A plain directory as a tar archive, with its owners, modes, links and extended attributes.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -46,7 +48,13 @@ pub(crate) fn pack(top: BorrowedFd<'_>, to: impl Write) -> Result<()> {
 }
 
 fn describe(found: &Visited<'_>) -> io::Result<Node> {
-    let kind = Kind::of(found.place, found.metadata)?;
+    let kind = if found.metadata.is_symlink() {
+        // Its name may be another file's by now.
+        let text = rustix::fs::readlinkat(found.file, c"", Vec::new())?;
+        Kind::Symlink(OsString::from_vec(text.into_bytes()).into())
+    } else {
+        Kind::of(found.place, found.metadata)?
+    };
     let attributes = Attributes::of(found.place, found.metadata)?;
     Ok(Node { path: found.path.to_owned(), kind, attributes })
 }
