@@ -121,7 +121,7 @@ pub(crate) const ALL: &[Flag] = &[
     Flag {
         name: "allow-privileged",
         value: Value::Switch("BOOL"),
-        help: "Policy: allow privileged containers [default: true, unless paths are restricted]",
+        help: "Policy: allow privileged containers [default: true, unless paths or users are restricted]",
         apply: |options, text| {
             options.policy.allow_privileged = Some(boolean(text)?);
             Ok(())
