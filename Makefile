@@ -54,7 +54,7 @@ bench: needs-build needs-bench ## Measure podrun beside its peers; ROWS=WORDS pi
 	make/peers
 	$(CARGO) build --release --workspace --bins --example bench --example probe
 	PODRUN_TEST_PROGRAMS=$(RELEASE) $(SUDO) $(RELEASE)/examples/bench \
-		$(or $(ROWS),--chart docs/performance.svg)
+		$(or $(ROWS),--page docs/performance.md)
 
 lint: needs-build needs-lint ## Check formatting, Clippy's lints and the shell scripts
 	$(CARGO) fmt --all --check

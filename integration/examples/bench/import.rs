@@ -2,36 +2,13 @@
 
 use std::time::Duration;
 
-use podrun_integration::oci::{Image, Layer};
+use podrun_integration::oci::Image;
 use podrun_integration::{Cmd, Host};
 
 use crate::figure::Figure;
-use crate::peers::{Containerd, Podman};
+use crate::peers::Podman;
 use crate::race::{Race, time};
-
-/// Writes an image of `scale` times 20,000 files, which compress to about a third as programs do.
-fn write_image(host: &Host, scale: usize) -> (String, Vec<String>) {
-    let text = std::fs::read(podrun_integration::paths::programs().join("podrun")).unwrap();
-    let (mut image, mut blobs, mut at) = (Image::new(), Vec::new(), 0);
-    for (number, files) in [7000, 5000, 3500, 2000, 1500, 700, 300].into_iter().enumerate() {
-        let mut layer = Layer::new();
-        for file in 0..files * scale {
-            let size = if file % 100 == 0 { 900_000 } else { 200 + file * 37 % 10_400 };
-            at = (at + size) % (text.len() - 900_000);
-            layer =
-                if file % 20 == 0 { layer.dir(&format!("{number}-{}", file / 20)) } else { layer };
-            layer = layer.file(&format!("{number}-{}/{file}", file / 20), &text[at..at + size]);
-        }
-        image = image.layer(layer.gzip());
-        blobs.extend(
-            (scale == 1)
-                .then(|| host.file(format!("blobs/{number}"), &image.layers()[number].data)),
-        );
-    }
-    let path = host.path("image.tar");
-    image.name("registry.test/large:1").write(&path);
-    (path, blobs)
-}
+use crate::{containerd, large_image};
 
 /// Peers do not flush what they unpack. Each attempt starts with nothing left to write or delete.
 fn settled(clean: Cmd, work: Cmd) -> Duration {
@@ -41,8 +18,14 @@ fn settled(clean: Cmd, work: Cmd) -> Duration {
 }
 
 pub(crate) fn speed(host: &Host) -> Vec<Figure> {
-    let (archive, blobs) = write_image(host, 1);
-    let (podman, containerd) = (Podman::new(host), Containerd::start(host));
+    let image = large_image::with_files(Image::new(), 1);
+    let archive = large_image::write(host, &image);
+    let mut blobs = Vec::new();
+    for (number, layer) in image.layers().iter().enumerate() {
+        blobs.push(host.file(format!("blobs/{number}"), &layer.data));
+    }
+    let podman = Podman::new(host);
+    let _containerd = containerd::start(host);
     let floor = format!(
         "mkdir /scratch/x; for blob in {}; do pigz -dc $blob | tar -xC /scratch/x; done",
         blobs.join(" ")
@@ -59,10 +42,10 @@ pub(crate) fn speed(host: &Host) -> Vec<Figure> {
             podman.command(format!("pull --quiet oci-archive:{archive}")),
         )
     })
-    .peer("ctr", 0.3, || {
+    .peer("ctr 2", 0.27, || {
         settled(
-            containerd.ctr("images rm --sync registry.test/large:1"),
-            containerd.ctr(&format!("images import {archive}")),
+            containerd::remove_all_images(),
+            containerd::ctr(format!("images import {archive}")),
         )
     })
     .floor("`pigz -dc`, then `tar x`", || {
@@ -73,7 +56,7 @@ pub(crate) fn speed(host: &Host) -> Vec<Figure> {
 
 pub(crate) fn memory(host: &Host) -> Vec<Figure> {
     let measure = |(work, scale)| {
-        let archive = write_image(host, scale).0;
+        let archive = large_image::write(host, &large_image::with_files(Image::new(), scale));
         let report = Cmd::line(format!("/usr/bin/time -f %M podrun image import {archive}")).run();
         let peak: f64 = report.stderr.trim().parse().unwrap();
         host.podrun("image gc --grace-period=0s").ok();

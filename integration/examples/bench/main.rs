@@ -1,15 +1,20 @@
-//! The benchmark: `bench [--chart FILE] [ROW...]` measures podrun beside its peers, prints a table
-//! and fails if a target is missed. A `ROW` is part of a row's name. `make bench` runs it.
+//! The benchmark: `bench [--page FILE] [ROW...]` measures podrun beside its peers, prints a table
+//! and fails if a target is missed. A `ROW` is part of a row's name. `FILE` is the page
+//! of the manual that gets the table and the chart. `make bench` runs it.
 //!
 //! Each row runs in its own process, on its own throwaway host.
 
 mod chart;
+mod containerd;
 mod cri;
 mod ephemeral;
 mod figure;
 mod import;
+mod large_image;
+mod page;
 mod peers;
 mod play;
+mod pull;
 mod race;
 mod signature;
 mod start;
@@ -40,11 +45,14 @@ const ROWS: &[Row] = &[
     ("enter", supervisor::enter),
     ("logs", supervisor::logs),
     ("supervisor-memory", supervisor::memory),
+    ("supervisor-logging", supervisor::memory_while_logging),
     ("supervisor-size", supervisor::size),
     ("play", play::up),
     ("import-speed", import::speed),
+    ("pull", pull::speed),
     ("import-memory", import::memory),
     ("cri-life", cri::life),
+    ("cri-user-namespace", cri::life_in_user_namespace),
     ("cri-ephemeral", ephemeral::there_and_back),
     ("cri-node", cri::full_node),
 ];
@@ -64,8 +72,8 @@ fn main() -> ExitCode {
     isolate::claim_cgroup();
     isolate::defer_interrupts();
     let mut words: Vec<String> = std::env::args().skip(1).collect();
-    let chart = words.iter().position(|word| word == "--chart");
-    let chart = chart.and_then(|at| words.drain(at..at + 2).next_back().map(PathBuf::from));
+    let page = words.iter().position(|word| word == "--page");
+    let page = page.and_then(|at| words.drain(at..at + 2).next_back().map(PathBuf::from));
     let picked = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
 
     let (mut figures, mut broken) = (Vec::new(), Vec::new());
@@ -76,8 +84,8 @@ fn main() -> ExitCode {
         }
     }
     print!("{}", figure::table(&figures));
-    if let Some(path) = chart {
-        fs::write(path, chart::draw(&figures)).unwrap();
+    if let Some(page) = page.filter(|_| broken.is_empty() && !isolate::interrupted()) {
+        page::write(&page, &figures);
     }
     let misses = figures.iter().filter(|figure| !figure.is_met()).count();
     println!("\n{} figures, {misses} missed; rows that failed: {broken:?}", figures.len());

@@ -1,15 +1,15 @@
-//! The programs that podrun is compared with, set up for a throwaway host.
+//! The programs that podrun is compared with, and podman's set-up on a throwaway host.
 
 use std::path::Path;
 
-use podrun_integration::{Cmd, Host, Running, paths, wait_until};
+use podrun_integration::{Cmd, Host, paths};
 
 /// One of the programs that `make bench` installs. Its path is whole, so no time goes on a search.
 pub(crate) fn tool(name: &str) -> Cmd {
     Cmd::new(path(name))
 }
 
-fn path(name: &str) -> String {
+pub(crate) fn path(name: &str) -> String {
     let found = paths::tool(name).unwrap_or_else(|| panic!("{name} is missing: run `make bench`"));
     found.display().to_string()
 }
@@ -47,34 +47,5 @@ impl Podman {
     pub(crate) fn import(&self, archive: &Path, name: &str) {
         let id = self.command(format!("pull --quiet oci-archive:{}", archive.display())).ok();
         self.command(format!("tag {} {name}", id.trim())).ok();
-    }
-}
-
-/// containerd, on runc.
-pub(crate) struct Containerd {
-    pub(crate) server: Running,
-}
-
-impl Containerd {
-    pub(crate) const SOCKET: &str = "/run/containerd/containerd.sock";
-    pub(crate) const PAUSE: &str = "registry.test/pause:1";
-
-    pub(crate) fn start(host: &Host) -> Self {
-        // Lowering an OOM score needs CAP_SYS_RESOURCE.
-        let configuration = format!(
-            "version = 2\n[plugins.'io.containerd.grpc.v1.cri']\nsandbox_image = '{}'\nrestrict_oom_score_adj = true\n\
-             disable_apparmor = true\ncni.bin_dir = '/usr/lib/cni'\n",
-            Self::PAUSE
-        );
-        let server = tool("containerd")
-            .words("--log-level error --config")
-            .arg(host.file("containerd.toml", configuration))
-            .spawn();
-        wait_until("containerd", || host.exists(Self::SOCKET));
-        Self { server }
-    }
-
-    pub(crate) fn ctr(&self, arguments: &str) -> Cmd {
-        tool("ctr").words(arguments)
     }
 }

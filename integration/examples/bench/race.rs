@@ -88,6 +88,13 @@ pub(crate) fn milliseconds(time: Duration) -> f64 {
     time.as_secs_f64() * 1000.0
 }
 
+/// How long `work` takes.
+pub(crate) fn timed(work: impl FnOnce()) -> Duration {
+    let began = Instant::now();
+    work();
+    began.elapsed()
+}
+
 /// How long a command takes to succeed.
 pub(crate) fn time(command: Cmd) -> Duration {
     time_all(vec![command])

@@ -71,7 +71,7 @@ pub(crate) fn spaced(host: &Host) -> Vec<Figure> {
         binds(|n| format!("--bind /scratch/volumes/{n} /mnt/{n}"))
     );
     let race = work
-        .race("Privileged start to removal, 0.1 s apart", 30, 0.6)
+        .race("Privileged start to removal, 0.1 s apart", 30, 0.4)
         .peer("podman", 0.1, || time(podman.command(&podman_run)))
         .floor("runc", || time(work.peer("runc", "", "bench")))
         .floor("bubblewrap", || time(tool("bwrap").words(&bubblewrap)));

@@ -1,10 +1,12 @@
 //! What a running pod costs: entering it, logging its output, and doing nothing.
 
 use std::fs::{self, File};
+use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use podrun_integration::{Host, IMAGE, Running, paths, wait_until};
 use rustix::fs::{CWD, Mode};
+use rustix::process::{Pid, Signal};
 
 use crate::figure::Figure;
 use crate::peers::{Podman, tool};
@@ -79,10 +81,7 @@ fn pass_gates(gates: &str, logger: i64, cpu: &mut Vec<f64>) -> Duration {
 pub(crate) fn memory(host: &Host) -> Vec<Figure> {
     let work = Work::new(host, "--privileged", 4, "/probe ready");
     let start = || ready(work.podrun("--rm").spawn());
-    let pss = |pods: &[Running]| -> Vec<f64> {
-        let kibibytes = pods.iter().map(|pod| number(pod.pid().into(), "smaps_rollup", "Pss:"));
-        kibibytes.map(|kibibytes| kibibytes as f64 / 1024.0).collect()
-    };
+    let pss = |pods: &[Running]| pods.iter().map(|pod| pss(pod.pid().into())).collect();
     let switches = |pods: &[Running]| -> u64 {
         let of = |pod: &Running| number(pod.pid().into(), "status", "voluntary_ctxt_switches:");
         pods.iter().map(of).sum()
@@ -94,11 +93,33 @@ pub(crate) fn memory(host: &Host) -> Vec<Figure> {
     let alone = Figure::new("Supervisor's PSS, 1 pod", "MiB", pss(&pods)).at_most(2.0);
     pods.extend((1..20).map(|_| start()));
     idle();
-    let each = Figure::new("Supervisor's PSS, 20 pods", "MiB", pss(&pods)).at_most(1.0);
+    let each = Figure::new("Supervisor's PSS, 20 idle pods", "MiB", pss(&pods)).at_most(1.0);
     let before = switches(&pods);
     idle();
     let woken = vec![(switches(&pods) - before) as f64];
     vec![alone, each, Figure::new("20 idle supervisors, in 3 s", "wake-ups", woken).at_most(0.0)]
+}
+
+/// Each pod writes 1,000 lines a second, and goes on while it is measured.
+pub(crate) fn memory_while_logging(host: &Host) -> Vec<Figure> {
+    let script = host.file("chatter", "while /probe lines 100 127; do sleep 0.1; done");
+    let volume = format!("--volume s,kind=host,source={script} --mount volume=s,target=/chatter");
+    let work = Work::new(host, &format!("--privileged {volume}"), 4, "/bin/sh /chatter");
+    let start = || work.podrun("--rm").into_command().stdout(Stdio::null()).spawn().unwrap();
+    let mut pods: Vec<Child> = (0..20).map(|_| start()).collect();
+    std::thread::sleep(Duration::from_secs(6));
+    let each = pods.iter().map(|pod| pss(pod.id().into())).collect();
+    for pod in &mut pods {
+        assert_eq!(pod.try_wait().unwrap(), None, "a pod stopped logging");
+        rustix::process::kill_process(Pid::from_child(pod), Signal::TERM).unwrap();
+        pod.wait().unwrap();
+    }
+    vec![Figure::new("Supervisor's PSS, 20 pods that are logging", "MiB", each).at_most(1.0)]
+}
+
+/// In MiB.
+fn pss(pid: i64) -> f64 {
+    number(pid, "smaps_rollup", "Pss:") as f64 / 1024.0
 }
 
 pub(crate) fn size(_: &Host) -> Vec<Figure> {
