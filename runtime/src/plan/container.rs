@@ -55,6 +55,7 @@ pub(crate) struct ContainerPlan {
     pub(crate) container: Container,
     pub(crate) options: ContainerOptions,
     /// Every mount, device and limit is in here. A source in the pod's directory is relative.
+    #[serde(deserialize_with = "super::read_back::spec")]
     pub(crate) spec: Spec,
     /// What the spec cannot say about each of its binds, in the same order.
     bind_details: Vec<BindDetail>,

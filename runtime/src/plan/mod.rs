@@ -18,6 +18,7 @@ pub(crate) mod network;
 mod planner;
 mod preview;
 mod process;
+mod read_back;
 mod requested_binds;
 pub(crate) mod resources;
 mod sandbox;
