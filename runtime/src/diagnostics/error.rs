@@ -130,8 +130,15 @@ pub trait Context<T> {
 
 impl<T, E: std::error::Error + 'static> Context<T> for Result<T, E> {
     fn context<S: fmt::Display>(self, action: impl FnOnce() -> S) -> Result<T> {
-        self.map_err(|error| describe(&error).about(action()))
+        self.map_err(|error| failure_of(&action(), &error))
     }
+}
+
+/// It is not generic, so that the thousand callers of `context` share one copy.
+#[cold]
+#[inline(never)]
+fn failure_of(action: &dyn fmt::Display, error: &(dyn std::error::Error + 'static)) -> Error {
+    describe(error).about(action)
 }
 
 fn describe(error: &(dyn std::error::Error + 'static)) -> Error {

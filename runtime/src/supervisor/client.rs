@@ -125,7 +125,7 @@ impl AsFd for Client {
 }
 
 fn decode(envelope: &Envelope<Box<RawValue>>) -> Result<Request> {
-    match serde_json::from_str(envelope.request.get()) {
+    match serde_json::from_slice(envelope.request.get().as_bytes()) {
         Ok(request) if envelope.version <= control::VERSION => Ok(request),
         _ => {
             let message = "the pod was started by a podrun too old for this request";

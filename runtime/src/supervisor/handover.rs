@@ -110,7 +110,7 @@ impl Handover {
 
     fn from_file(number: RawFd) -> io::Result<Self> {
         let json = io::read_to_string(File::from(linux::adopt(number)?))?;
-        let request: StartRequest = serde_json::from_str(&json)?;
+        let request: StartRequest = serde_json::from_slice(json.as_bytes())?;
         let leases = request.leases.iter().copied().map(linux::adopt).collect::<io::Result<_>>()?;
         Ok(Self { request, leases, parent: None })
     }

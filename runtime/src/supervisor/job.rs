@@ -107,7 +107,8 @@ impl JobResult {
     }
 
     pub(super) fn get<T: DeserializeOwned>(self) -> Result<T> {
-        serde_json::from_str(self.value?.get()).context(|| "cannot read a helper's result")
+        serde_json::from_slice(self.value?.get().as_bytes())
+            .context(|| "cannot read a helper's result")
     }
 
     /// The result of [`Job::start_opening`].
