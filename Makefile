@@ -16,7 +16,7 @@ GUESTS ?= stable next
 ARM64_TESTS := rkt::wrappers an_old_kubelet_unit kube::volumes host_path_type security::filter \
 	capabilities_and_filters a_seccomp_profile core::isolation an_index_yields a_container_runs_and
 
-.PHONY: build programs demo cosign test test-guest test-arm64 guest-image bench lint help
+.PHONY: build programs demo demo-release cosign test test-guest test-arm64 guest-image bench lint help
 
 build: needs-build ## Build the programs, into target/release
 	$(CARGO) build --release --workspace --bins
@@ -25,8 +25,13 @@ build: needs-build ## Build the programs, into target/release
 programs: needs-build
 	$(CARGO) build --workspace --bins --examples
 
-demo: programs needs-demo ## Run a volume example and a hostPath pod on a throwaway host
+# It builds only what it runs, since a new user waits for it.
+demo: needs-build needs-demo ## Run a volume example and a hostPath pod on a throwaway host
+	$(CARGO) build --workspace --bin podrun --example isolate
 	$(ISOLATE) integration/demo $(DEBUG)
+
+demo-release: build programs needs-demo ## Run the demo on the release programs
+	$(ISOLATE) integration/demo $(RELEASE)
 
 # The real cosign, for the tests of signatures.
 cosign:
