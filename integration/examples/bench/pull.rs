@@ -22,7 +22,7 @@ pub(crate) fn speed(host: &Host) -> Vec<Figure> {
     let push = format!("copy -q --dest-tls-verify=false oci-archive:{archive} docker://{name}");
     tool("skopeo").arg("--insecure-policy").words(push).ok();
 
-    let ours = Cri::start(host, "");
+    let ours = Cri::start(host, "--insecure-options=http");
     let theirs = Cri::connect(containerd::start(host), containerd::SOCKET);
     let with_podrun = || pull(&ours, &name, host.podrun("image gc --grace-period=0s"));
     let with_containerd = || pull(&theirs, &name, containerd::remove_all_images());
