@@ -20,7 +20,7 @@ pub struct Policy {
     pub host_automounts: Vec<PathBuf>,
     /// The one registry that images may come from.
     pub enforced_docker_registry: Option<String>,
-    /// Whether containers may be privileged. `None` allows it unless paths are restricted.
+    /// Whether containers may be privileged. `None` allows it unless paths or users are restricted.
     pub allow_privileged: Option<bool>,
     /// The user that the containers of each Kubernetes namespace run as.
     pub run_as_user: BTreeMap<String, u32>,
