@@ -76,6 +76,7 @@ impl Cgroup {
 
     /// Makes the directories.
     pub(super) fn create(&self) -> Result<()> {
+        log::debug!("making the cgroup {:?}", self.directories().collect::<Vec<_>>());
         for path in self.directories() {
             files::make(path)?;
         }

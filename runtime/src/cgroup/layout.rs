@@ -17,6 +17,9 @@ use super::group::Cgroup;
 use crate::diagnostics::Result;
 use crate::spec::{Driver, Name, PidNamespace, Pod, Resources, Restart, Role};
 
+/// What the name of a pod's annex ends in.
+pub(super) const ANNEX: &str = "annex";
+
 impl Cgroup {
     /// This pod's group, with a note if its one container is to run directly in it.
     pub(crate) fn laid_out_for(mut self, pod: &Pod) -> Self {
@@ -58,7 +61,7 @@ impl Cgroup {
     /// Where the other groups of a pod are, if its own is taken by its container.
     pub(crate) fn annex(&self) -> Self {
         self.with_paths(|path| {
-            path.set_extension("annex");
+            path.set_extension(ANNEX);
         })
     }
 

@@ -79,7 +79,6 @@ impl Placement {
 
     /// Makes the pod's group, ready for containers.
     pub(crate) fn create(&self, group: &Cgroup) -> Result<()> {
-        log::debug!("making the cgroup {:?}", group.directories().collect::<Vec<_>>());
         group.create()?;
         if let Some(path) = group.unified() {
             self.enable_controllers(path)?;

@@ -1,4 +1,6 @@
 //! Ending a group's processes, and removing it. Only `destroy` waits.
+//!
+//! The processes in a pod's annex count as those of the pod's group.
 
 use std::io;
 use std::path::Path;
@@ -15,6 +17,9 @@ const KILL_TIMEOUT: Duration = Duration::from_secs(30);
 impl Cgroup {
     /// Whether any process is in or beneath the group. A zombie does not count.
     pub(crate) fn has_processes(&self) -> bool {
+        if self.is_its_containers() && self.annex().has_processes() {
+            return true;
+        }
         if let Some(path) = self.unified()
             && files::field(&files::read(path, "cgroup.events"), "populated") > 0
         {
@@ -26,6 +31,9 @@ impl Cgroup {
 
     /// Sends `signal` once to every process in and beneath the group.
     pub(crate) fn signal(&self, signal: i32) {
+        if self.is_its_containers() {
+            self.annex().signal(signal);
+        }
         // Every hierarchy lists the same processes.
         if let Some(path) = self.directories().next() {
             signal_subtree(path, signal);
@@ -35,6 +43,9 @@ impl Cgroup {
     /// Kills every process in and beneath the group, and does not wait for them to end. On v1 one
     /// that is being forked can be missed, so repeat this until the group is empty.
     pub(crate) fn kill(&self) {
+        if self.is_its_containers() {
+            self.annex().kill();
+        }
         if let Some(path) = self.unified()
             && files::write(path, "cgroup.kill", "1").is_err()
         {

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::files;
 use super::group::Cgroup;
+use super::layout::ANNEX;
 use crate::host::{CGROUP_ROOT, CgroupVersion};
 use crate::spec::PodId;
 use crate::state::{CgroupPaths, LegacyPath};
@@ -16,8 +17,12 @@ impl Cgroup {
         let is_v2 = CgroupVersion::of_host().ok()? == CgroupVersion::V2;
         let name = Self::name_of_pod(pod);
         let mut paths = CgroupPaths::default();
-        for path in files::subtree(root) {
-            if !path.ends_with(&name) {
+        for mut path in files::subtree(root) {
+            // The annex can outlast the group, and whoever removes the group removes that too.
+            if path.extension() == Some(ANNEX.as_ref()) {
+                path.set_extension("");
+            }
+            if !path.ends_with(&name) || paths.legacy.iter().any(|known| known.path == path) {
                 continue;
             }
             if is_v2 || path.starts_with(root.join("unified")) {

@@ -193,9 +193,9 @@ impl Supervisor<'_> {
         Ok(())
     }
 
-    /// Begins to flush the record. Returns false if the last flush is still under way.
+    /// Begins to flush the record, if it needs that. Returns false if the last flush is still under way.
     pub(super) fn flush_record(&mut self) -> bool {
-        // A pod that is removed at its end has only its addresses to give back after a power cut.
+        // After a power cut, the record of a pod with `--rm` is wanted only to give its addresses back.
         if self.surroundings.request.remove && self.sandbox.plan.network.is_none() {
             return true;
         }

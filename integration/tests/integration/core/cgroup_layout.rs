@@ -11,6 +11,8 @@ pub(super) fn tests() -> Vec<Test> {
         a_restart_by_hand_gets_the_limits_again,
         a_debug_container_is_not_under_the_app_s_limits,
         gc_removes_the_cgroup_of_a_debug_container,
+        a_dead_pod_s_first_reader_ends_what_a_debug_container_forked,
+        an_annex_is_found_without_the_pod_s_record,
     ]
 }
 
@@ -50,13 +52,13 @@ fn a_restart_by_hand_gets_the_limits_again(host: &Host) {
     let (mut pod, id) = start(host, "--pids=5", "threads 20 ready");
     host.podrun(format!("restart {id}")).ok();
     pod.expect("ready");
-    assert_eq!(pod.stop().ok(), "4\nready\n4\nready\n");
+    assert_eq!(pod.stop().ok(), "4\nready\nSIGTERM\n".repeat(2));
 }
 
 fn a_debug_container_is_not_under_the_app_s_limits(host: &Host) {
     let (pod, id) = start(host, "--pids=5", "ready");
     let tool = debug(host, &id, "threads 20 ready");
-    assert_eq!(tool.stop().stdout, "20\nready\n");
+    assert_eq!(tool.stop().stdout, "20\nready\nSIGTERM\n");
     pod.stop().ok();
 }
 
@@ -67,5 +69,31 @@ fn gc_removes_the_cgroup_of_a_debug_container(host: &Host) {
     tool.wait();
     wait_until("the pod's end", || status(host, &id)["state"] == "exited");
     host.podrun("gc --grace-period=0s").ok();
+    host.assert_clean();
+}
+
+fn a_dead_pod_s_first_reader_ends_what_a_debug_container_forked(host: &Host) {
+    let (pod, id) = start(host, "--fly", "ready");
+    let command = host.podrun(format!("debug --image={} {id} -- /bin/sh -c", host.image()));
+    let mut tool = command.arg("sleep 4321 & echo ready; wait").spawn();
+    tool.expect("ready");
+    let is_sleeping = || host.leftovers().iter().any(|it| it.ends_with(": sleep 4321 "));
+    wait_until("the forked process", is_sleeping);
+    pod.kill();
+    wait_until("the pod's end", || status(host, &id)["state"] == "exited");
+    wait_until("the end of the forked process", || !is_sleeping());
+    tool.wait();
+    host.podrun(format!("rm {id}")).ok();
+}
+
+fn an_annex_is_found_without_the_pod_s_record(host: &Host) {
+    let (pod, id) = start(host, "--fly", "ready");
+    let tool = debug(host, &id, "ready");
+    pod.kill();
+    tool.wait();
+    wait_until("the pod's end", || status(host, &id)["state"] == "exited");
+    host.sh(format!("find /sys/fs/cgroup -depth -type d -name podrun-{id} -exec rmdir {{}} +"));
+    host.file(format!("/var/lib/podrun/pods/{id}/record"), "{ damaged");
+    host.podrun(format!("rm --force {id}")).ok();
     host.assert_clean();
 }
