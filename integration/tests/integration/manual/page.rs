@@ -102,6 +102,8 @@ impl Mark {
             ("file", path) if !path.is_empty() => Self::File(path.to_owned()),
             ("step", name) if !name.is_empty() => Self::Step(name.to_owned()),
             ("not run", reason) if !reason.is_empty() => Self::NotRun,
+            // These enclose the benchmark's table.
+            ("`make bench` writes the table, from here" | "to here", "") => Self::None,
             _ => panic!("{place}: {comment:?} is not a mark"),
         }
     }
