@@ -59,7 +59,6 @@ pub(crate) fn memory(host: &Host) -> Vec<Figure> {
         let archive = large_image::write(host, &large_image::with_files(Image::new(), scale));
         let report = Cmd::line(format!("/usr/bin/time -f %M podrun image import {archive}")).run();
         let peak: f64 = report.stderr.trim().parse().unwrap();
-        host.podrun("image gc --grace-period=0s").ok();
         Figure::new(work, "MiB", vec![peak / 1024.0]).at_most(64.0)
     };
     [("Import's peak memory, 270 MiB", 1), ("Import's peak memory, 2.7 GiB", 10)]
