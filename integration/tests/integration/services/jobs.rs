@@ -67,21 +67,26 @@ fn a_cron_job_runs_by_its_schedule_and_makes_up_for_a_missed_run(host: &Host) {
 
     let before = runs();
     write(host, "d/j.yaml", &[cron_job("0 0 1 1 *", spec)]);
-    host.sh(r#"for file in /var/lib/podrun/schedules/*; do echo '{"default/j":"2020-06-01T00:00:00Z"}' >$file; done"#);
-    for _ in 0..2 {
-        write(
-            host,
-            "d/other.yaml",
-            &[object("Pod", "other", super::manifests::pod(host, "ready"))],
-        );
+    write(host, "d/other.yaml", &[object("Pod", "other", super::manifests::pod(host, "ready"))]);
+    let forget_runs = || {
+        host.sh(r#"for file in /var/lib/podrun/schedules/*; do echo '{"default/j":"2020-06-01T00:00:00Z"}' >$file; done"#);
+    };
+    let watch_briefly = || {
         let watcher = host.podrun("play --watch /scratch/d").spawn();
         ready(host, "other", |_| true);
         wait_until("the missed run", || runs() > before);
         watcher.stop().ok();
-        host.podrun("status --wait j").ok();
         host.podrun("rm --force other").ok();
-    }
-    assert_eq!(runs(), before + 1);
+        wait_until("the run's end", || host.pods().iter().all(|pod| pod["state"] == "exited"));
+        assert_eq!(runs(), before + 1);
+    };
+    forget_runs();
+    watch_briefly();
+    // A watcher that is killed as the run starts has not noted it, but the pod's record shows it.
+    forget_runs();
+    watch_briefly();
+    host.podrun("gc --grace-period=0s").ok();
+    watch_briefly();
 }
 
 fn a_cron_job_s_run_waits_for_the_last_one_or_replaces_it(host: &Host) {

@@ -2,7 +2,7 @@
 
 use podrun_runtime::Result;
 use podrun_runtime::image::PullPolicy;
-use podrun_runtime::record::{PodRecord, PodState};
+use podrun_runtime::record::{PodRecord, PodState, Time};
 use podrun_runtime::spec::PodId;
 
 use super::notes::Notes;
@@ -20,6 +20,8 @@ pub(super) struct Existing {
     pub(super) has_good_version: bool,
     /// The version that it runs in place of.
     pub(super) failed_version: Option<String>,
+    /// The time for which it was due, if it is a CronJob's run and has started.
+    pub(super) started_for: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,10 +42,12 @@ impl Existing {
             PodState::Exited => Progress::Interrupted,
             _ => Progress::Running,
         };
+        let notes = Notes::read(&pod.notes);
         Self {
+            started_for: pod.started.and(notes.due),
             is_ready: pod.ready,
             failed_version: pod.rollback.as_ref().map(|rollback| rollback.version.clone()),
-            ..Self::new(pod.id.clone(), Notes::read(&pod.notes), progress)
+            ..Self::new(pod.id.clone(), notes, progress)
         }
     }
 
@@ -67,6 +71,7 @@ impl Existing {
             pull_policies: None,
             has_good_version: false,
             failed_version: None,
+            started_for: None,
         }
     }
 }

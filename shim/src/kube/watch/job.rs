@@ -2,7 +2,7 @@
 
 use std::thread::{self, JoinHandle};
 
-use podrun_runtime::record::{PodState, Time};
+use podrun_runtime::record::PodState;
 use podrun_runtime::spec::{PodId, PodName, Update};
 use podrun_runtime::{Context, Deadline, Error, ErrorKind, PodHandle, Result, RunOptions, report};
 
@@ -14,11 +14,9 @@ use crate::kube::digest::Volumes;
 
 /// What a job will have achieved if it succeeds.
 pub(super) enum Goal {
-    /// `due` is the time for which a CronJob runs.
     Start {
         pod: Box<Existing>,
         volumes: Volumes,
-        due: Option<Time>,
     },
     /// The last good version is stored, or has started.
     GoodVersion,
@@ -81,11 +79,12 @@ pub(super) struct Worker {
 impl Worker {
     /// Starts a pod in place of `old`.
     pub(super) fn start(self, name: &PodName, start: Start, old: Option<PodHandle>) -> Result<Job> {
-        let Start { request, notes, volumes, due } = start;
+        let Start { request, notes, volumes } = start;
+        let is_scheduled = notes.is_scheduled;
         let name = name.clone();
         let file = notes.file.clone();
         let pod = Box::new(Existing::starting(&request, notes));
-        Job::spawn(Goal::Start { pod, volumes, due }, move |deadline| {
+        Job::spawn(Goal::Start { pod, volumes }, move |deadline| {
             let pod = match self.replace(request, old.as_ref(), deadline) {
                 Ok(pod) => pod,
                 Err(error) => {
@@ -96,7 +95,7 @@ impl Worker {
                     return Err(error);
                 }
             };
-            let verb = if old.is_some() && due.is_none() { "restarted" } else { "started" };
+            let verb = if old.is_some() && !is_scheduled { "restarted" } else { "started" };
             if pod.record().rollback.is_none() {
                 log::info!(target: "event", pod:% = name; "{verb} from {file}");
             }

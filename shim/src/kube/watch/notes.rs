@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use podrun_runtime::record::PodRecord;
+use podrun_runtime::record::{PodRecord, Time};
 use ring::digest::{SHA256, digest};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -24,6 +24,8 @@ pub(super) struct Notes {
     pub(super) is_versioned: bool,
     /// It is a run of a CronJob.
     pub(super) is_scheduled: bool,
+    /// The time for which that run was due.
+    pub(super) due: Option<Time>,
 }
 
 impl Notes {

@@ -41,8 +41,6 @@ pub(super) struct Start {
     /// All but the directory.
     pub(super) notes: Notes,
     pub(super) volumes: Volumes,
-    /// The time for which a CronJob runs.
-    pub(super) due: Option<Time>,
 }
 
 /// The result of a comparison.
@@ -76,6 +74,9 @@ pub(super) fn compare(
     for workload in &catalog.workloads {
         let old = existing.get(&workload.name);
         let action = if let Some(schedule) = &workload.controller.schedule {
+            if let Some(time) = old.and_then(|old| old.started_for) {
+                schedules.catch_up(&workload.name, time, now);
+            }
             let last = schedules.last(&workload.name, now);
             chances.push(schedule.next_chance(last, now));
             planner.decide_run(workload, schedule, schedule.due(last, now), old)?
@@ -191,7 +192,8 @@ impl<'a> Planner<'a> {
             uses: used_files,
             is_versioned: true,
             is_scheduled: due.is_some(),
+            due,
         };
-        Box::new(Start { request, notes, volumes, due })
+        Box::new(Start { request, notes, volumes })
     }
 }

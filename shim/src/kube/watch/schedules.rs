@@ -37,6 +37,13 @@ impl Schedules {
         }
     }
 
+    /// Notes a run that a pod's record shows, in case its watcher was killed before it could.
+    pub(super) fn catch_up(&mut self, name: &PodName, run: Time, now: Time) {
+        if self.last(name, now) < run && run <= now {
+            self.set(name, run);
+        }
+    }
+
     pub(super) fn set(&mut self, name: &PodName, time: Time) {
         self.last.insert(name.to_string(), time);
         self.save();

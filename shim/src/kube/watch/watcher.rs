@@ -318,9 +318,9 @@ impl Watcher<'_> {
     /// `goal` is `None` for a job that was cancelled.
     fn record_success(&mut self, name: &PodName, goal: Option<Goal>) {
         match goal {
-            Some(Goal::Start { pod, volumes, due }) => {
+            Some(Goal::Start { pod, volumes }) => {
                 self.volumes.insert(pod.id, volumes);
-                if let Some(time) = due {
+                if let Some(time) = pod.notes.due {
                     self.schedules.set(name, time);
                 }
             }
@@ -346,7 +346,7 @@ impl Watcher<'_> {
     }
 
     /// A job that outlasts the wait is abandoned, and the next watcher does its work again.
-    fn cancel_jobs(&self) {
+    fn cancel_jobs(&mut self) {
         for job in self.jobs.values() {
             job.cancel();
         }
@@ -354,6 +354,8 @@ impl Watcher<'_> {
         while began.elapsed() < EXIT_TIMEOUT && !self.jobs.values().all(Job::is_finished) {
             std::thread::sleep(BUSY_TICK);
         }
+        // A CronJob's run that has just started must be noted before `gc` takes its pod.
+        self.collect_finished_jobs();
         log::logger().flush();
     }
 }
