@@ -43,10 +43,13 @@ fn is_limit(resources: &Resources) -> bool {
 
 fn uses(pod: &Pod, controller: Controller, version: CgroupVersion) -> bool {
     let mut resources = resources_of(pod);
-    // A JVM heeds no limit at all unless it finds each of these.
+    let is_confined = pod.containers.iter().any(|it| it.security.isolation == Isolation::Default);
+    // A JVM heeds no limit at all unless it finds each of these. A privileged container on v1 finds
+    // them among the host's hierarchies.
     let is_sought =
         [Controller::Cpu, Controller::Cpuacct, Controller::Cpuset].contains(&controller);
-    if is_sought && resources_of(pod).any(|it| it.memory.is_some() || it.cpu_quota.is_some()) {
+    let is_limited = resources_of(pod).any(|it| it.memory.is_some() || it.cpu_quota.is_some());
+    if is_sought && is_limited && (is_confined || version == CgroupVersion::V2) {
         return true;
     }
     match controller {
@@ -59,9 +62,7 @@ fn uses(pod: &Pod, controller: Controller, version: CgroupVersion) -> bool {
         Controller::Cpuset => {
             resources.any(|it| it.cpuset_cpus.is_some() || it.cpuset_mems.is_some())
         }
-        Controller::Devices => {
-            pod.containers.iter().any(|it| it.security.isolation == Isolation::Default)
-        }
+        Controller::Devices => is_confined,
         Controller::Hugetlb => resources.any(|it| !it.huge_pages.is_empty()),
     }
 }

@@ -22,6 +22,7 @@ pub(super) fn tests() -> Vec<Test> {
         a_probe_follows_redirects_on_its_own_host,
         a_pod_gets_no_resolver_that_it_cannot_reach,
         a_limit_comes_with_every_controller_that_a_jvm_needs,
+        a_privileged_app_finds_those_controllers_among_the_host_s,
     ]
 }
 
@@ -219,4 +220,31 @@ fn a_limit_comes_with_every_controller_that_a_jvm_needs(host: &Host) {
     };
     let run = format!("run --rm --net=none {} --memory=64Mi -- {steps}", host.image());
     assert_eq!(host.podrun(run).ok(), expected);
+}
+
+/// As a JVM does, it looks for its group in each hierarchy by what `/proc` says.
+fn a_privileged_app_finds_those_controllers_among_the_host_s(host: &Host) {
+    let run = format!("run --rm --net=none --privileged {} --memory=64Mi", host.image());
+    let mut pod = host.podrun(run).words("-- ready").spawn();
+    pod.expect("ready");
+    let id = host.pods()[0]["uuid"].as_str().unwrap().to_owned();
+    let pid = status(host, &id)["apps"][0]["pid"].as_i64().unwrap();
+    let groups = host.read(format!("/proc/{pid}/cgroup"));
+    let file = |hierarchy: &str, name: &str| {
+        let group = groups.lines().find_map(|line| {
+            let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+            controllers.split(',').any(|it| it == hierarchy).then_some(path)
+        });
+        host.read(format!("/proc/{pid}/root/sys/fs/cgroup/{hierarchy}{}/{name}", group.unwrap()))
+    };
+    if host.has_cgroup_v2() {
+        assert_eq!(file("", "memory.max"), "67108864\n");
+        assert_eq!(file("", "cpu.max"), "max 100000\n");
+    } else {
+        assert_eq!(file("memory", "memory.limit_in_bytes"), "67108864\n");
+        assert_ne!(file("cpu", "cpu.cfs_quota_us"), "");
+        assert_ne!(file("cpuacct", "cpuacct.usage"), "");
+        assert_ne!(file("cpuset", "cpuset.cpus"), "");
+    }
+    pod.stop().ok();
 }
