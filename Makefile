@@ -25,9 +25,9 @@ build: needs-build ## Build the programs, into target/release
 programs: needs-build
 	$(CARGO) build --workspace --bins --examples
 
-# It builds only what it runs, since a new user waits for it.
+# It builds only what it runs, and no cache for later edits, since a new user waits for it.
 demo: needs-build needs-demo ## Run a volume example and a hostPath pod on a throwaway host
-	$(CARGO) build --workspace --bin podrun --example isolate
+	CARGO_INCREMENTAL=0 $(CARGO) build --workspace --bin podrun --example isolate
 	$(ISOLATE) integration/demo $(DEBUG)
 
 demo-release: build programs needs-demo ## Run the demo on the release programs
