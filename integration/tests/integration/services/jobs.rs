@@ -13,6 +13,7 @@ pub(super) fn tests() -> Vec<Test> {
         gc_leaves_the_finished_job_that_a_watcher_would_run_again,
         a_cron_job_runs_by_its_schedule_and_makes_up_for_a_missed_run,
         a_cron_job_s_run_waits_for_the_last_one_or_replaces_it,
+        a_watcher_killed_while_it_replaces_a_run_leaves_the_next_run_to_its_successor,
     ]
 }
 
@@ -101,6 +102,30 @@ fn a_cron_job_s_run_waits_for_the_last_one_or_replaces_it(host: &Host) {
     host.sh("rm d/j.yaml");
     wait_until("its removal", || host.pods().is_empty());
     watcher.stop().ok();
+}
+
+fn a_watcher_killed_while_it_replaces_a_run_leaves_the_next_run_to_its_successor(host: &Host) {
+    let mut spec = with_volume(once(host, ""), json!({"hostPath": {"path": host.dir("out")}}));
+    let script = "trap ': >/v/told' TERM; : >/v/up; until test -e /v/go; do sleep 0.05; done";
+    spec["containers"][0]["args"] = json!(["sh", script]);
+    let mut job = cron_job("@every 1s", spec);
+    write(host, "d/j.yaml", std::slice::from_ref(&job));
+    let watcher = host.podrun("play --watch /scratch/d").spawn();
+    wait_until("a run", || host.exists("out/up"));
+    job["spec"]["concurrencyPolicy"] = "Replace".into();
+    write(host, "d/j.yaml", &[job]);
+    wait_until("its stop", || host.exists("out/told"));
+    watcher.kill();
+    let replaced = status(host, "j")["uuid"].clone();
+    host.file("out/go", "");
+    let count_supervisors = "cat /proc/[0-9]*/comm 2>/dev/null | grep -cx podrun || true";
+    wait_until("every supervisor's end", || host.sh(count_supervisors).trim() == "0");
+    assert_eq!(status(host, "j")["uuid"], replaced);
+
+    let watcher = host.podrun("play --watch /scratch/d").spawn();
+    wait_until("the next run", || host.pods().iter().any(|pod| pod["uuid"] != replaced));
+    watcher.stop().ok();
+    wait_until("its end", || host.pods().iter().all(|pod| pod["state"] == "exited"));
 }
 
 fn gc_leaves_the_finished_job_that_a_watcher_would_run_again(host: &Host) {

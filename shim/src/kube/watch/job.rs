@@ -85,7 +85,7 @@ impl Worker {
         let file = notes.file.clone();
         let pod = Box::new(Existing::starting(&request, notes));
         Job::spawn(Goal::Start { pod, volumes }, move |deadline| {
-            let pod = match self.replace(request, old.as_ref(), deadline) {
+            let pod = match self.replace(request, old.as_ref(), is_scheduled, deadline) {
                 Ok(pod) => pod,
                 Err(error) => {
                     // Otherwise a registry that is away at boot would leave the machine without it.
@@ -187,6 +187,7 @@ impl Worker {
         &self,
         request: Request,
         old: Option<&PodHandle>,
+        is_scheduled: bool,
         deadline: &Deadline,
     ) -> Result<PodHandle> {
         let runtime = &self.installation.runtime;
@@ -195,8 +196,13 @@ impl Worker {
         let (mut spec, images) = request.resolve(&self.installation.within(deadline))?;
         runtime.within(deadline).verify(&spec.pod, &images)?;
         deadline.check()?;
-        // The new supervisor stops it, and so sees the update through if the watcher ends meanwhile.
-        if let Some(update) = &mut spec.options.update {
+        if is_scheduled && let Some(old) = old {
+            // A supervisor that waited for this would have no record yet, so the next watcher would
+            // start the same run again.
+            old.stop(None)?;
+            deadline.check()?;
+        } else if let Some(update) = &mut spec.options.update {
+            // The new supervisor stops it, and so sees the update through if the watcher ends meanwhile.
             update.replaces = old.map(|old| old.record().id.clone());
         }
         match runtime.spawn(spec, &images, RunOptions::default()) {
