@@ -24,7 +24,7 @@ pub(super) struct Notes {
     pub(super) is_versioned: bool,
     /// It is a run of a CronJob.
     pub(super) is_scheduled: bool,
-    /// The time for which that run was due.
+    /// The time for which that run was due. The record of an older run may lack it.
     pub(super) due: Option<Time>,
 }
 
